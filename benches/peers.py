@@ -1,0 +1,98 @@
+"""The peers: a hand-built version table in DuckDB, in Parquet and in SQLite."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+Source = Callable[[], pa.Table | pa.RecordBatchReader]
+
+# DuckDB scans faster with a sentinel for "still alive" than with `died IS NULL OR ...`.
+_NEVER = 2**31 - 1
+_SQLITE_TYPES = {pa.int32(): "INTEGER", pa.int64(): "INTEGER", pa.float64(): "REAL"}
+
+
+def connect_duckdb(path: Path | str = ":memory:") -> duckdb.DuckDBPyConnection:
+    """Open a database whose progress bar stays out of the report."""
+    connection = duckdb.connect(path)
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def build_duckdb(path: Path, source: Source) -> None:
+    """Write the version table in commit order, index it by id, and checkpoint it."""
+    with connect_duckdb(path) as connection:
+        # Numbering the distinct times and joining is faster than dense_rank() over every row.
+        connection.register("changes", source())
+        connection.execute(
+            """CREATE TABLE commits AS
+            SELECT time, row_number() OVER (ORDER BY time)::INTEGER AS born
+            FROM (SELECT DISTINCT time FROM changes)"""
+        )
+        connection.register("changes", source())  # A stream can be read only once.
+        connection.execute(
+            f"""CREATE TABLE versions AS
+            SELECT id, born, lead(born, 1, {_NEVER}) OVER (PARTITION BY id ORDER BY born) AS died,
+                * EXCLUDE (id, born, time)
+            FROM changes JOIN commits USING (time)
+            ORDER BY born"""
+        )
+        connection.execute("CREATE INDEX versions_by_id ON versions (id)")
+        connection.execute("CHECKPOINT")
+
+
+def build_sqlite(path: Path, source: duckdb.DuckDBPyConnection) -> sqlite3.Connection:
+    """Copy DuckDB's version table into SQLite, and open it for reading."""
+    rows = source.sql("FROM versions ORDER BY id, born").to_arrow_reader(20_000)
+    columns = [f"{field.name} {_SQLITE_TYPES.get(field.type, 'TEXT')}" for field in rows.schema]
+    insert = f"INSERT INTO versions VALUES ({', '.join('?' * len(columns))})"
+    with closing(sqlite3.connect(path)) as writer, writer:
+        writer.execute(
+            f"CREATE TABLE versions ({', '.join(columns)}, PRIMARY KEY (id, born)) WITHOUT ROWID"
+        )
+        for batch in rows:
+            values = (column.to_pylist() for column in batch.columns)
+            writer.executemany(insert, zip(*values, strict=True))
+
+    reader = sqlite3.connect(path, isolation_level=None)
+    reader.execute(f"PRAGMA mmap_size = {path.stat().st_size}")
+    # Holding the file lock saves SQLite several system calls on every statement.
+    reader.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return reader
+
+
+def as_of(generation: int, table: str = "versions") -> str:
+    """Return DuckDB's subquery for the state at a generation.
+
+    Literals were as fast as a prepared statement, and faster than bound parameters.
+    """
+    return f"(FROM {table} WHERE born <= {generation} AND died > {generation})"
+
+
+def diff_sql(fields: Sequence[str], a: int, b: int) -> str:
+    """Return DuckDB's query for the ids whose content differs between two generations."""
+    differs = " OR ".join(f"gone.{name} IS DISTINCT FROM came.{name}" for name in fields)
+    return f"""
+        SELECT coalesce(came.id, gone.id), CASE
+            WHEN gone.id IS NULL THEN 'added' WHEN came.id IS NULL THEN 'removed' ELSE 'modified'
+        END
+        FROM (FROM versions WHERE born <= {a} AND died > {a} AND died <= {b}) AS gone
+        FULL JOIN (FROM versions WHERE born > {a} AND born <= {b} AND died > {b}) AS came
+            ON gone.id = came.id
+        WHERE gone.id IS NULL OR came.id IS NULL OR {differs}"""
+
+
+def get_sql(fields: Sequence[str]) -> str:
+    """Return SQLite's query for the fields of id `?1` at generation `?2`."""
+    return (
+        f"SELECT {', '.join(fields)} FROM versions "
+        "WHERE id = ?1 AND born <= ?2 AND died > ?2 ORDER BY born DESC LIMIT 1"
+    )
+
+
+def history_sql(fields: Sequence[str]) -> str:
+    """Return SQLite's query for the generation and fields of each version of one id."""
+    return f"SELECT born, {', '.join(fields)} FROM versions WHERE id = ? ORDER BY born"

@@ -1,0 +1,105 @@
+"""Measure brainlake beside DuckDB and SQLite, and print the results as Markdown.
+
+Needs Linux, a release build, and datasets/ on PYTHONPATH. A missed target is reported; only a
+disagreement between answers fails the run.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cold
+import reads
+import report
+import writes
+from answers import DisagreementError
+from stores import Stores
+from workloads import WORKLOADS, Workload
+
+
+def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
+    """Return one workload's section of the report, or nothing if no row was wanted."""
+
+    def wanted(work: str) -> bool:
+        chosen = only.lower() in work.lower()
+        if chosen:
+            print(f"{workload.name}: {work}", file=sys.stderr, flush=True)
+        return chosen
+
+    benchmarks = (
+        writes.load,
+        reads.scans,
+        reads.diff,
+        cold.first_answer,
+        cold.query_memory,
+        reads.get,
+        reads.history,
+        partial(writes.commit, count=commits),
+    )
+    with (
+        tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder,
+        Stores(workload, Path(folder)) as stores,
+    ):
+        results = [result for benchmark in benchmarks for result in benchmark(stores, wanted)]
+        if not results:
+            return ""
+        parts = [f"### {workload.name}"]
+        if stores.duckdb_path.exists():
+            parts.append(f"{workload.about} {stores.summary()}")
+    if rows := [result for result in results if isinstance(result, report.Row)]:
+        parts.append(report.table(rows, targets=workload.has_targets))
+    return "\n\n".join(parts + [result for result in results if isinstance(result, str)])
+
+
+def parse_arguments() -> argparse.Namespace:
+    """Read the command line, refusing mistakes before any slow work."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--workloads",
+        type=lambda names: names.split(","),
+        default=[name for name in WORKLOADS if name != "large"],
+        help=f"comma-separated, from {','.join(WORKLOADS)} (default: all but large)",
+    )
+    parser.add_argument("--only", default="", metavar="TEXT", help="run rows whose name has this")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the report here")
+    parser.add_argument(
+        "--commits", type=int, default=100_000, metavar="N", help="durable commits to time"
+    )
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
+        parser.error(f"unknown workload {unknown[0]!r}: choose from {', '.join(WORKLOADS)}")
+    if arguments.commits < 10:
+        parser.error("--commits must be at least 10, to compare the first tenth with the last")
+    if arguments.output and not arguments.output.parent.is_dir():
+        parser.error(f"--output: the folder {arguments.output.parent} does not exist")
+    return arguments
+
+
+def main() -> None:
+    """Run the chosen workloads one after another."""
+    arguments = parse_arguments()
+    # The system's temporary folder is often in memory, where a sync costs nothing.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache.mkdir(parents=True, exist_ok=True)
+
+    sections = [report.preamble(cache)]
+    print(sections[0], flush=True)
+    for name in arguments.workloads:
+        try:
+            section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
+        except DisagreementError as error:
+            sys.exit(f"The answers disagree on {name}: {error}")
+        if section:
+            sections.append(section)
+            print(f"\n{section}\n", flush=True)
+    if len(sections) == 1:
+        sys.exit(f"No row's name has {arguments.only!r}: try load, SQL, diff, get or commit.")
+    if arguments.output:
+        arguments.output.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -247,11 +247,16 @@ def test_damage_in_the_middle_of_the_log_is_named_and_left_alone(path, unclosed_
     assert unclosed_log.read_bytes() == damaged
 
 
-@pytest.mark.parametrize("rest", ["zeros", "nothing"])
-def test_a_torn_tail_is_dropped_and_written_over(path, unclosed_log, rest):
+def test_a_log_file_that_was_cut_short_is_damage(path, unclosed_log):
+    unclosed_log.write_bytes(unclosed_log.read_bytes()[: written_length(unclosed_log) // 2])
+    with pytest.raises(bl.StoreUnreadableError, match=unclosed_log.name):
+        bl.open(path)
+
+
+def test_a_torn_tail_is_dropped_and_written_over(path, unclosed_log):
     content = unclosed_log.read_bytes()
     kept = content[: written_length(unclosed_log) - 500]
-    unclosed_log.write_bytes(kept.ljust(len(content), b"\0") if rest == "zeros" else kept)
+    unclosed_log.write_bytes(kept.ljust(len(content), b"\0"))
     with bl.open(path) as brain:
         assert brain.generation() == 19
         brain.add(id="next")

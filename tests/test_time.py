@@ -179,20 +179,6 @@ def test_a_diff_is_a_table_of_ids(story):
     ]
 
 
-def test_a_diff_lists_changed_fields(story):
-    changes = {
-        (row["system.id"], row["field"]): (parsed(row["before"]), parsed(row["after"]))
-        for row in story.diff(2, 5).changes().to_pylist()
-        if not row["field"].startswith("system.")
-    }
-    assert changes == {
-        ("a", "n"): (1, 2),
-        ("a", "old"): (True, None),
-        ("b", "n"): (1, None),
-        ("c", "n"): (None, 1),
-    }
-
-
 def test_touched_ids_include_changes_that_were_undone(story):
     edge = story.relate("a", "c")
     assert list(story.changed_between(1, 6).entities) == ["a", "b", "c"]

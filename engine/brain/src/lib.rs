@@ -1,0 +1,49 @@
+//! A database that remembers every version of everything, and answers questions about any moment
+//! as fast as about now.
+//!
+//! A [`Brain`] holds entities and relations. Every write makes a generation, and a [`View`] reads
+//! the brain as it was at one. Both offer the reads of [`Reader`]. All calls block.
+//!
+//! ```
+//! use brainlake::{Brain, Content, Find, Map, Options, Select};
+//!
+//! let brain = Brain::open("memory://", Options::default())?;
+//! brain.add(Some("T-17"), Content::new("ticket").with("status", "open"))?;
+//! brain.update("T-17", Content::default().with("status", "closed"))?;
+//!
+//! let open = Select { where_: Some(Map::from_iter([("status", "open")])), ..Select::default() };
+//! assert_eq!(brain.count(&open)?, 0);
+//! let then = brain.as_of(1, false)?.find(&Find { select: open, ..Find::default() })?;
+//! assert_eq!(then.get(0)?.map(|ticket| ticket.id().to_owned()), Some("T-17".into()));
+//! # Ok::<(), brainlake::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod brain;
+mod load;
+mod read;
+mod record;
+mod table;
+mod time;
+mod write;
+
+pub use brain::{Brain, Clock, Options, Reader, View};
+pub use brainlake_sql::{
+    Arguments, Change, Error, ErrorKind, Generation, Kind, Map, RecordKind, Result, Stamp, Text, Tiers,
+    Value, Visibility,
+    aggregate::{GroupBy, Metric, MetricOp, Window},
+    limits, time as instants,
+};
+pub use brainlake_store::{Commit, Durability, IoStats, Place};
+pub use load::{Load, LoadReport, Source};
+pub use read::{Aggregate, Counts, Find, Order, Params, Related, Select, Sql};
+pub use record::{Entity, Record, Relation};
+pub use table::{Results, Table};
+pub use time::{Diff, History, IdChanges, Point, Touched, Version};
+pub use write::{Content, IfExists, Op, mint_id};
+
+/// The major version of the Brainy API contract that brainlake follows.
+pub fn contract_version() -> u32 {
+    2
+}

@@ -1,0 +1,136 @@
+//! Holds a source's rows, and gives them back in pieces that each have all the rows of their ids.
+//!
+//! Rows that fit the budget stay in memory, as one piece. More go to a temporary file, in runs
+//! sorted by id, and a piece is a range of ids.
+
+use std::{fs::File, os::unix::fs::FileExt, sync::Arc};
+
+use arrow::{
+    array::RecordBatch,
+    ipc::{reader::StreamReader, writer::StreamWriter},
+};
+use brainlake_sql::{Error, ErrorKind, Result, Text};
+use brainlake_store::columns::{Block, Column, Layout, Rows, slot};
+
+/// A piece reads a little too much at each end of each run, so chunks are small.
+const CHUNKS_PER_RUN: usize = 256;
+
+/// What a row gains on its way to being a version.
+const ROW_BYTES: usize = 48;
+
+/// Some rows of a run.
+struct Chunk {
+    ids: (Text, Text),
+    layout: Arc<Layout>,
+    offset: u64,
+    length: usize,
+}
+
+pub(super) struct Spool {
+    budget: usize,
+    held: Vec<Block>,
+    weight: usize,
+    file: Option<File>,
+    /// In the order written, which keeps each id's rows in the source's order.
+    chunks: Vec<Chunk>,
+    /// The first id of each piece but the first.
+    cuts: Vec<Text>,
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    let message = format!("the load's temporary file in {} failed: {cause}", std::env::temp_dir().display());
+    Error::new(ErrorKind::Storage, message, "free some space there, or set TMPDIR")
+}
+
+impl Spool {
+    pub(super) fn new(budget: usize) -> Self {
+        Self { budget, held: Vec::new(), weight: 0, file: None, chunks: Vec::new(), cuts: Vec::new() }
+    }
+
+    pub(super) fn push(&mut self, block: Block) -> Result<()> {
+        if !block.is_empty() {
+            self.weight += block.weight() + ROW_BYTES * block.len();
+            self.held.push(block);
+        }
+        if self.weight > self.budget { self.spill() } else { Ok(()) }
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let run = Block::concat(&std::mem::take(&mut self.held))?;
+        self.weight = 0;
+        let Column::Codes(codes, _) = run.column(slot::ID)? else {
+            return Err(Error::internal("ids are not interned"));
+        };
+        let mut order: Vec<u32> = (0..run.len() as u32).collect();
+        order.sort_by_key(|row| codes.value(*row as usize));
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile().map_err(failed)?),
+        };
+        for rows in order.chunks(run.len().div_ceil(CHUNKS_PER_RUN)) {
+            let column = |slot: usize| {
+                let column = run.column(slot)?.gather(rows)?;
+                Ok((slot.to_string(), column.clone().into_array(&column.data_type())?))
+            };
+            let batch = RecordBatch::try_from_iter(
+                (0..run.layout().slots()).map(column).collect::<Result<Vec<_>>>()?,
+            )?;
+            let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+            writer.write(&batch)?;
+            let (bytes, offset) =
+                (writer.into_inner()?, self.chunks.last().map_or(0, |last| last.offset + last.length as u64));
+            file.write_all_at(&bytes, offset).map_err(failed)?;
+            let id = |row: u32| {
+                run.column(slot::ID).map(|ids| Text::from(ids.text(row as usize).unwrap_or_default()))
+            };
+            self.chunks.push(Chunk {
+                ids: (id(rows[0])?, id(rows[rows.len() - 1])?),
+                layout: Arc::clone(run.layout()),
+                offset,
+                length: bytes.len(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Ends the input, and cuts it into pieces about as large as a run.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        if self.file.is_some() && !self.held.is_empty() {
+            self.spill()?;
+        }
+        let mut firsts: Vec<&Text> = self.chunks.iter().map(|chunk| &chunk.ids.0).collect();
+        firsts.sort();
+        self.cuts = firsts.into_iter().step_by(CHUNKS_PER_RUN).skip(1).cloned().collect();
+        self.cuts.dedup();
+        Ok(())
+    }
+
+    pub(super) fn pieces(&self) -> usize {
+        if self.file.is_some() { self.cuts.len() + 1 } else { usize::from(!self.held.is_empty()) }
+    }
+
+    pub(super) fn piece(&self, piece: usize) -> Result<Block> {
+        let Some(file) = &self.file else { return Block::concat(&self.held) };
+        let (low, high) =
+            (piece.checked_sub(1).map_or("", |before| &self.cuts[before]), self.cuts.get(piece));
+        let below_high = |id: &str| high.is_none_or(|high| id < &**high);
+        let mut blocks = Vec::new();
+        for chunk in self.chunks.iter().filter(|chunk| low <= &*chunk.ids.1 && below_high(&chunk.ids.0)) {
+            let mut bytes = vec![0; chunk.length];
+            file.read_exact_at(&mut bytes, chunk.offset).map_err(failed)?;
+            for batch in StreamReader::try_new(&bytes[..], None)? {
+                let batch = batch?;
+                let block = Block::new(
+                    Arc::clone(&chunk.layout),
+                    batch.num_rows(),
+                    batch.columns().iter().map(|array| Column::from_array(array)).collect(),
+                );
+                let ids = block.column(slot::ID)?;
+                let rows = (0..block.len() as u32)
+                    .filter(|row| ids.text(*row as usize).is_some_and(|id| low <= id && below_high(id)));
+                blocks.push(block.take(&Rows::List(rows.collect()), 0..chunk.layout.slots())?);
+            }
+        }
+        Block::concat(&blocks)
+    }
+}

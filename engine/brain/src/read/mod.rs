@@ -1,0 +1,166 @@
+//! Reading one generation: look-ups by index, and questions compiled to DataFusion plans.
+
+mod aggregate;
+mod counts;
+mod cursor;
+mod find;
+mod lookup;
+mod sql;
+
+use std::sync::Arc;
+
+pub use aggregate::Aggregate;
+use brainlake_sql::{
+    Arguments, Binder, Catalogue, Error, Expr, Inputs, Map, RecordKind, Result, Scope, Text, Tiers, filter,
+    system,
+};
+use brainlake_store::{
+    Snapshot, runtime,
+    scan::{Scan, Span},
+};
+pub use counts::Counts;
+use datafusion::{
+    arrow::compute::SortOptions,
+    physical_expr::{LexOrdering, PhysicalSortExpr},
+    physical_plan::{ExecutionPlan, collect, sorts::sort::SortExec},
+};
+pub use find::Find;
+pub use lookup::Related;
+pub use sql::{Params, Sql};
+
+use crate::{Reader, Table};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Past this many rows, a full sort is quicker than keeping the best so far.
+const TOP_K: usize = 100_000;
+
+/// Which rows a read is about. What is `None` does not narrow it.
+#[derive(Clone, Debug, Default)]
+pub struct Select {
+    /// A filter, by the operator law.
+    pub where_: Option<Map>,
+    /// Any of these types.
+    pub type_: Option<Vec<Text>>,
+    /// Any of these subtypes.
+    pub subtype: Option<Vec<Text>>,
+    /// Any of these services.
+    pub service: Option<Vec<Text>>,
+    /// The hidden tiers to include.
+    pub tiers: Tiers,
+}
+
+/// The direction of an ordering. Nulls come last either way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// Least first.
+    #[default]
+    Asc,
+    /// Greatest first.
+    Desc,
+}
+
+impl Order {
+    fn parse(given: &mut Arguments) -> Result<Self> {
+        Ok(given.choice("order", &[("asc", Self::Asc), ("desc", Self::Desc)])?.unwrap_or_default())
+    }
+
+    fn options(self) -> SortOptions {
+        SortOptions { descending: self == Self::Desc, nulls_first: false }
+    }
+
+    fn check(self, order_by: Option<&Text>) -> Result<()> {
+        match (self, order_by) {
+            (Self::Desc, None) => Err(Error::argument(
+                "order is \"desc\", but there is nothing to order by",
+                "give order_by as well",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A [`Select`], compiled.
+#[derive(Clone)]
+pub(crate) struct Question<'a> {
+    snapshot: &'a Snapshot,
+    pub binder: Binder<'a>,
+    pub filters: Vec<Expr>,
+}
+
+impl Select {
+    /// Takes `where`, `type`, `subtype`, `service`, `include_internal` and `include_system`.
+    pub fn parse(given: &mut Arguments) -> Result<Self> {
+        let [type_, subtype, service] = ["type", "subtype", "service"].map(|name| given.texts(name));
+        Ok(Self {
+            where_: given.dict("where")?,
+            type_: type_?,
+            subtype: subtype?,
+            service: service?,
+            tiers: given.tiers()?,
+        })
+    }
+
+    pub(crate) fn bind<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        catalogue: &'a Catalogue,
+        kind: RecordKind,
+    ) -> Result<Question<'a>> {
+        let mut binder = Binder::new(
+            catalogue,
+            Scope { kind, generation: snapshot.generation(), tiers: self.tiers, types: self.type_.clone() },
+        );
+        let mut filters = binder.scope_terms()?;
+        for (field, names) in [(system::SUBTYPE, &self.subtype), (system::SERVICE, &self.service)] {
+            filters.extend(names.as_ref().map(|names| binder.among(field, names)).transpose()?);
+        }
+        filters.extend(self.where_.as_ref().map(|clause| filter::compile(clause, &mut binder)).transpose()?);
+        Ok(Question { snapshot, binder, filters })
+    }
+}
+
+impl Question<'_> {
+    /// The stored names behind a read's `fields`, and the columns of its table.
+    fn projection(&self, fields: Option<&[Text]>) -> Result<(Option<Arc<[Text]>>, Inputs)> {
+        let Some(fields) = fields else { return Ok((None, self.binder.table(false))) };
+        let fields = self.binder.projected(fields)?;
+        let columns = self.binder.projection(&fields);
+        Ok((Some(fields.into()), columns))
+    }
+
+    pub(crate) fn scan(&self) -> Scan {
+        let Scope { kind, generation, .. } = self.binder.scope;
+        Scan {
+            snapshot: self.snapshot.clone(),
+            kind,
+            span: Span::alive_at(generation),
+            inputs: self.binder.inputs.clone(),
+            filters: self.filters.clone(),
+        }
+    }
+}
+
+/// Sorts by the keys, keeping only the first `count` rows where that is quicker.
+fn sorted(input: Plan, keys: Vec<(Expr, Order)>, count: Option<usize>) -> Plan {
+    match LexOrdering::new(keys.into_iter().map(|(expr, order)| PhysicalSortExpr::new(expr, order.options())))
+    {
+        Some(ordering) => Arc::new(
+            SortExec::new(ordering, input).with_fetch(count.filter(|count| (1..=TOP_K).contains(count))),
+        ),
+        None => input,
+    }
+}
+
+impl Reader {
+    pub(crate) fn execute(&self, plan: &Plan) -> Result<Table> {
+        let batches = async { Ok(collect(Arc::clone(plan), self.store().context()?).await?) };
+        // A scan alone starts no tasks.
+        let batches = if plan.name() == "ScanExec" {
+            runtime::block_on(batches)
+        } else {
+            runtime::block_on_tasks(batches)
+        }?;
+        Ok(Table { schema: plan.schema(), batches })
+    }
+}

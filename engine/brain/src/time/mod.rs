@@ -1,0 +1,92 @@
+//! Time travel: points in history, and the reads that span generations.
+
+mod diff;
+mod history;
+mod log;
+
+use brainlake_sql::{Error, Generation, Result, Stamp, Value, time};
+use brainlake_store::Snapshot;
+pub use diff::{Diff, IdChanges, Touched};
+pub use history::{History, Version};
+
+use crate::{Reader, View};
+
+/// A moment in a brain's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    /// A generation, from 0 to the newest.
+    Generation(Generation),
+    /// The newest generation stamped at or before this time.
+    Instant(Stamp),
+}
+
+impl From<Generation> for Point {
+    fn from(generation: Generation) -> Self {
+        Self::Generation(generation)
+    }
+}
+
+impl Point {
+    /// Reads an int as a generation, and anything else as an instant.
+    pub fn parse(value: &Value) -> Result<Self> {
+        if let Value::Int(generation) = value {
+            Ok(Self::Generation(*generation))
+        } else {
+            Self::instant(value).map(Self::Instant)
+        }
+    }
+
+    /// Reads a datetime, a date (midnight UTC) or an ISO string (UTC unless it has an offset).
+    pub fn instant(value: &Value) -> Result<Stamp> {
+        let help = "give an aware datetime, a date, or an ISO string such as \"2026-06-01T12:00:00Z\"";
+        time::instant(value)
+            .map(time::stamp)
+            .ok_or_else(|| Error::argument(format!("{} is not an instant", value.brief()), help))
+    }
+
+    #[inline]
+    pub(crate) fn resolve(self, snapshot: &Snapshot) -> Result<Generation> {
+        match self {
+            Self::Instant(stamp) => snapshot.generation_at(stamp),
+            Self::Generation(generation) if (0..=snapshot.generation()).contains(&generation) => {
+                Ok(generation)
+            }
+            Self::Generation(generation) => {
+                let help = format!(
+                    "give one from 0 to {}. An int is always a generation; for a time, give a datetime or an ISO string",
+                    snapshot.generation()
+                );
+                Err(Error::argument(format!("there is no generation {generation} here"), help)
+                    .with("generation", generation)
+                    .with("newest", snapshot.generation()))
+            }
+        }
+    }
+}
+
+/// Refuses a window that ends before it starts.
+fn check_window(start: Generation, end: Generation) -> Result<()> {
+    if start <= end {
+        return Ok(());
+    }
+    Err(Error::argument(
+        format!("the window starts at generation {start}, after its end at {end}"),
+        "give the earlier point first",
+    ))
+}
+
+impl Reader {
+    /// A view of the brain at a point or, with `exclusive`, just before it.
+    pub fn as_of(&self, point: impl Into<Point>, exclusive: bool) -> Result<View> {
+        let point = point.into();
+        let generation = self.read(|snapshot| match (point, exclusive) {
+            (_, false) => point.resolve(snapshot),
+            (Point::Instant(stamp), true) => snapshot.generation_at(stamp.saturating_sub(1)),
+            (Point::Generation(0), true) => {
+                Err(Error::argument("there is no generation before 0", "leave out exclusive"))
+            }
+            (Point::Generation(_), true) => Ok(point.resolve(snapshot)? - 1),
+        })?;
+        Ok(self.view(generation))
+    }
+}

@@ -1,0 +1,83 @@
+//! The one bounded cache. Files never change, so nothing in it goes stale.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use brainlake_sql::Result;
+use quick_cache::{OptionsBuilder, Weighter, sync};
+
+/// What an entry holds, and the file that it comes from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Key {
+    Page { file: u64, page: usize },
+    Dictionary { file: u64, column: usize },
+    Ends { of: u64, by: u64 },
+}
+
+/// A number that no other open file has.
+pub(crate) fn unique() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+type Entry = (Arc<dyn Any + Send + Sync>, usize);
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Key, Entry> for ByBytes {
+    fn weight(&self, _: &Key, entry: &Entry) -> u64 {
+        entry.1 as u64 + 256
+    }
+}
+
+pub(crate) struct Cache(sync::Cache<Key, Entry, ByBytes, foldhash::fast::FixedState>);
+
+impl Cache {
+    pub(crate) fn new(bytes: usize) -> Result<Self> {
+        // One shard, because an entry heavier than its shard's share is never kept.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(4096)
+            .weight_capacity(bytes as u64)
+            .build();
+        Ok(Self(sync::Cache::with_options(
+            options.map_err(brainlake_sql::Error::internal)?,
+            ByBytes,
+            Default::default(),
+            Default::default(),
+        )))
+    }
+
+    pub(crate) fn get<T: Any + Send + Sync>(&self, key: Key) -> Option<Arc<T>> {
+        self.0.get(&key)?.0.downcast().ok()
+    }
+
+    pub(crate) fn put<T: Any + Send + Sync>(&self, key: Key, value: &Arc<T>, bytes: usize) {
+        self.0.insert(key, (Arc::clone(value) as _, bytes));
+    }
+
+    /// Gives the entry, making it if it is missing. Two threads may both make it.
+    pub(crate) fn get_or<T: Any + Send + Sync>(
+        &self,
+        key: Key,
+        make: impl FnOnce() -> Result<(T, usize)>,
+    ) -> Result<Arc<T>> {
+        if let Some(value) = self.get(key) {
+            return Ok(value);
+        }
+        let (value, bytes) = make()?;
+        let value = Arc::new(value);
+        self.put(key, &value, bytes);
+        Ok(value)
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.clear();
+    }
+}

@@ -1,0 +1,189 @@
+//! What differs between two generations. The work follows the versions born or ended between them.
+
+use std::cmp::Ordering;
+
+use arrow::array::{StringArray, StringBuilder};
+use brainlake_sql::{Change, Generation, RecordKind, Result, Tiers};
+use hashbrown::HashMap;
+
+use crate::{
+    columns::{Column, NONE, Pair, Rows, slot},
+    runtime,
+    scan::{PageId, Runs, Scan, Span},
+    snapshot::Snapshot,
+};
+
+/// Ids in order, each with how it changed. `Updated` means that its content differs.
+pub struct Differences {
+    pub ids: StringArray,
+    pub changes: Vec<Change>,
+}
+
+/// The rows of one page that belong to one side.
+struct Part {
+    page: PageId,
+    side: usize,
+    rows: Rows,
+    ids: Column,
+    keys: Column,
+}
+
+/// A row of a part, or [`NOWHERE`].
+type Spot = (u32, u32);
+const NOWHERE: Spot = (NONE, NONE);
+
+/// One id's row on each side.
+type Match = [Spot; 2];
+
+struct Matches {
+    parts: Vec<Part>,
+}
+
+impl Matches {
+    fn id(&self, sides: &Match) -> &str {
+        let (part, row) = if sides[1] == NOWHERE { sides[0] } else { sides[1] };
+        self.parts[part as usize].ids.text(row as usize).unwrap_or_default()
+    }
+
+    /// Matches the rows of one segment by the rank of their ids, which sorts them too.
+    fn by_key(&self, parts: &[usize], ids: usize) -> Vec<Match> {
+        let mut used = vec![0u64; ids.div_ceil(64)];
+        parts
+            .iter()
+            .flat_map(|part| self.parts[*part].keys.ints())
+            .for_each(|key| used[*key as usize / 64] |= 1 << (key % 64));
+        let mut count = 0;
+        let before: Vec<u32> = used
+            .iter()
+            .map(|word| {
+                count += word.count_ones();
+                count - word.count_ones()
+            })
+            .collect();
+        let mut matches = vec![[NOWHERE; 2]; count as usize];
+        for &at in parts {
+            let Part { side, rows, keys, .. } = &self.parts[at];
+            for (row, key) in rows.iter().zip(keys.ints()) {
+                let word = *key as usize / 64;
+                matches[(before[word] + (used[word] & ((1 << (key % 64)) - 1)).count_ones()) as usize]
+                    [*side] = (at as u32, row as u32);
+            }
+        }
+        matches
+    }
+
+    fn by_id(&self, parts: &[usize]) -> Vec<Match> {
+        let lone = |at: usize, row: usize| {
+            std::array::from_fn(
+                |side| if side == self.parts[at].side { (at as u32, row as u32) } else { NOWHERE },
+            )
+        };
+        let mut matches: Vec<Match> =
+            parts.iter().flat_map(|&at| self.parts[at].rows.iter().map(move |row| lone(at, row))).collect();
+        matches.sort_by(|a, b| self.id(a).cmp(self.id(b)));
+        matches.dedup_by(|later, kept| {
+            (self.id(later) == self.id(kept)).then(|| *kept = join(kept, later)).is_some()
+        });
+        matches
+    }
+
+    fn merge(&self, a: Vec<Match>, b: Vec<Match>) -> Vec<Match> {
+        let (mut merged, mut left, mut right) = (Vec::with_capacity(a.len() + b.len()), 0, 0);
+        while left < a.len() && right < b.len() {
+            let order = self.id(&a[left]).cmp(self.id(&b[right]));
+            merged.push(match order {
+                Ordering::Less => a[left],
+                Ordering::Equal => join(&a[left], &b[right]),
+                Ordering::Greater => b[right],
+            });
+            left += usize::from(order.is_le());
+            right += usize::from(order.is_ge());
+        }
+        merged.extend(a[left..].iter().chain(&b[right..]));
+        merged
+    }
+
+    /// Which matches have both sides, with the same content.
+    fn unchanged(&self, runs: &Runs, matches: &[Match]) -> Result<Vec<bool>> {
+        let mut by_later: Vec<Vec<u32>> = vec![Vec::new(); self.parts.len()];
+        for (at, [_, later]) in matches.iter().enumerate().filter(|(_, sides)| !sides.contains(&NOWHERE)) {
+            by_later[later.0 as usize].push(at as u32);
+        }
+        let same = runtime::fold(by_later.len(), Vec::new, |same, part| {
+            let mut by_earlier: HashMap<u32, Vec<Pair>> = HashMap::new();
+            for &at in &by_later[part] {
+                let [earlier, later] = matches[at as usize];
+                by_earlier.entry(earlier.0).or_default().push((earlier.1, later.1, at));
+            }
+            for (earlier, mut pairs) in by_earlier {
+                let (a, b) =
+                    (runs.page(self.parts[earlier as usize].page)?, runs.page(self.parts[part].page)?);
+                a.block.keep_same(&b.block, &mut pairs, |ours, theirs| a.fill(ours).and(b.fill(theirs)))?;
+                same.extend(pairs.iter().map(|pair| pair.2));
+            }
+            Ok(())
+        })?;
+        let mut unchanged = vec![false; matches.len()];
+        same.into_iter().flatten().for_each(|at| unchanged[at as usize] = true);
+        Ok(unchanged)
+    }
+}
+
+fn join(a: &Match, b: &Match) -> Match {
+    [a[0].min(b[0]), a[1].min(b[1])]
+}
+
+impl Snapshot {
+    /// How the state at `b` differs from that at `a`, which is no later.
+    pub fn diff(&self, kind: RecordKind, a: Generation, b: Generation, tiers: Tiers) -> Result<Differences> {
+        self.clone().at(b).compare(
+            kind,
+            tiers,
+            &[(0, Span::ended_between(a, b)), (1, Span::born_between(a, b))],
+        )
+    }
+
+    /// The ids that were written after `a`, in order.
+    pub fn touched(&self, kind: RecordKind, a: Generation) -> Result<StringArray> {
+        Ok(self.compare(kind, Tiers::ALL, &[(1, Span::versions(a, self.generation))])?.ids)
+    }
+
+    fn compare(&self, kind: RecordKind, tiers: Tiers, sides: &[(usize, Span)]) -> Result<Differences> {
+        let mut all = Matches { parts: Vec::new() };
+        for &(side, span) in sides {
+            all.parts.extend(Scan::of_tiers(self, kind, span, tiers)?.prepare()?.map(|page, rows| {
+                page.fill(&[slot::ID, slot::KEY])?;
+                Ok(Part {
+                    page: page.id,
+                    side,
+                    ids: page.block.column(slot::ID)?.clone(),
+                    keys: page.block.column(slot::KEY)?.take(&rows)?,
+                    rows,
+                })
+            })?);
+        }
+        let in_run =
+            |run: usize| (0..all.parts.len()).filter(|at| all.parts[*at].page.run == run).collect::<Vec<_>>();
+        // From the newest, since those are the smallest.
+        let mut matches = all.by_id(&in_run(self.shelf.layers.len()));
+        for (run, segment) in self.segments(kind).rev() {
+            let parts = in_run(run);
+            if !parts.is_empty() {
+                let own = all.by_key(&parts, segment.entry.ids);
+                matches = if matches.is_empty() { own } else { all.merge(own, matches) };
+            }
+        }
+        let unchanged = all.unchanged(&Runs::new(self, kind)?, &matches)?;
+        let mut verdicts = unchanged.into_iter();
+        matches.retain(|_| verdicts.next() == Some(false));
+        let mut ids = StringBuilder::with_capacity(matches.len(), matches.len() * 16);
+        for sides in &matches {
+            crate::columns::fits(ids.values_slice().len() + all.id(sides).len())?;
+            ids.append_value(all.id(sides));
+        }
+        let changes = matches
+            .iter()
+            .filter_map(|[earlier, later]| Change::between(*earlier != NOWHERE, *later != NOWHERE));
+        Ok(Differences { ids: ids.finish(), changes: changes.collect() })
+    }
+}

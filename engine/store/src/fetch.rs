@@ -1,0 +1,169 @@
+//! The rows of an answer, copied out of their pages so that they outlive the cache and the files.
+
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use arrow::{
+    array::{RecordBatch, RecordBatchOptions},
+    compute::interleave_record_batch,
+};
+use brainlake_sql::{Inputs, RecordKind, Result, Text, Version};
+
+use crate::{
+    columns::{Block, Rows, slot},
+    layer::PAGE_ROWS,
+    runtime,
+    scan::{Page, Runs},
+    snapshot::{Located, Snapshot},
+};
+
+/// With fewer rows than this to a page, columns cost more than they save.
+const FEW_PER_PAGE: usize = 8;
+
+enum Form {
+    Versions(Vec<Arc<Version>>, OnceLock<Block>),
+    /// Blocks, where each ends, and the block and row at each place if they are not in order.
+    Blocks(Vec<Block>, Vec<usize>, Option<Vec<(usize, usize)>>),
+}
+
+pub struct Fetched(Form);
+
+impl Page<'_> {
+    /// Copies rows, with all their fields or just some.
+    pub(crate) fn copy(&self, rows: &Rows, fields: Option<&[Text]>) -> Result<Block> {
+        let mut slots = self.block.layout().record_slots(fields);
+        slots.push(slot::ID);
+        slots.extend(fields.is_none().then_some([slot::BORN]).into_iter().flatten());
+        self.fill(&slots)?;
+        self.block.take(rows, slots)
+    }
+}
+
+impl Snapshot {
+    /// Fetches versions in the order given, with all their fields or at least some.
+    pub fn fetch(&self, kind: RecordKind, places: &[Located], fields: Option<&[Text]>) -> Result<Fetched> {
+        let runs = Runs::new(self, kind)?;
+        let mut sorted: Vec<(Located, usize)> = places.iter().copied().zip(0..).collect();
+        sorted.sort_unstable();
+        let groups: Vec<_> = sorted.chunk_by(|a, b| runs.place(a.0).0 == runs.place(b.0).0).collect();
+        let open = |group: &[(Located, usize)]| runs.page(runs.place(group[0].0).0);
+        if places.len() < FEW_PER_PAGE * groups.len() {
+            let mut versions = Vec::with_capacity(places.len());
+            for group in groups {
+                let page = open(group)?;
+                page.fill(&[page.block.layout().record_slots(fields), vec![slot::ID, slot::BORN]].concat())?;
+                for (place, at) in group {
+                    versions.push((*at, Arc::new(page.block.version(runs.place(*place).1)?)));
+                }
+            }
+            versions.sort_unstable_by_key(|(at, _)| *at);
+            return Ok(Fetched::from_versions(versions.into_iter().map(|(_, version)| version).collect()));
+        }
+        let rows = |group: &[(Located, usize)]| {
+            Rows::List(group.iter().map(|(place, _)| runs.place(*place).1 as u32).collect())
+        };
+        let blocks = runtime::map(groups.len(), |at| open(groups[at])?.copy(&rows(groups[at]), fields))?;
+        let mut order = vec![(0, 0); places.len()];
+        for (block, group) in groups.iter().enumerate() {
+            group.iter().enumerate().for_each(|(row, (_, at))| order[*at] = (block, row));
+        }
+        Ok(Fetched(Form::Blocks(blocks, Vec::new(), Some(order))))
+    }
+}
+
+impl Fetched {
+    pub fn from_versions(versions: Vec<Arc<Version>>) -> Self {
+        Self(Form::Versions(versions, OnceLock::new()))
+    }
+
+    pub(crate) fn from_blocks(blocks: Vec<Block>) -> Self {
+        let ends = blocks.iter().scan(0, |end, block| Some(*end += block.len()).map(|()| *end)).collect();
+        Self(Form::Blocks(blocks, ends, None))
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Form::Versions(versions, _) => versions.len(),
+            Form::Blocks(_, _, Some(order)) => order.len(),
+            Form::Blocks(_, ends, None) => ends.last().copied().unwrap_or(0),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The block and row at a place below `len`.
+    fn place(&self, at: usize) -> (usize, usize) {
+        match &self.0 {
+            Form::Versions(..) => (0, at),
+            Form::Blocks(_, _, Some(order)) => order[at],
+            Form::Blocks(blocks, ends, None) => {
+                let block = ends.partition_point(|end| *end <= at);
+                (block, at + blocks[block].len() - ends[block])
+            }
+        }
+    }
+
+    /// The version at a place below `len`.
+    pub fn version(&self, at: usize) -> Result<Arc<Version>> {
+        let (block, row) = self.place(at);
+        match &self.0 {
+            Form::Versions(versions, _) => Ok(Arc::clone(&versions[row])),
+            Form::Blocks(blocks, ..) => blocks[block].version(row).map(Arc::new),
+        }
+    }
+
+    /// The rows as blocks, and the place of each row among all of theirs.
+    pub fn to_blocks(&self) -> Result<(&[Block], Vec<u32>)> {
+        let blocks = self.blocks()?;
+        let starts: Vec<usize> = blocks
+            .iter()
+            .scan(0, |start, block| Some(std::mem::replace(start, *start + block.len())))
+            .collect();
+        Ok((
+            blocks,
+            (0..self.len())
+                .map(|at| self.place(at))
+                .map(|(block, row)| (starts[block] + row) as u32)
+                .collect(),
+        ))
+    }
+
+    fn blocks(&self) -> Result<&[Block]> {
+        Ok(match &self.0 {
+            Form::Versions(versions, block) => std::slice::from_ref(match block.get() {
+                Some(block) => block,
+                None => {
+                    let built = Block::from_versions(versions)?;
+                    block.get_or_init(|| built)
+                }
+            }),
+            Form::Blocks(blocks, ..) => blocks,
+        })
+    }
+
+    /// Some of the rows as a table.
+    pub fn to_batches(&self, columns: &Inputs, range: Range<usize>) -> Result<Vec<RecordBatch>> {
+        if range.len() < self.len() {
+            let part = Self::from_versions(range.map(|at| self.version(at)).collect::<Result<_>>()?);
+            return part.to_batches(columns, 0..part.len());
+        }
+        let (blocks, schema) = (if self.is_empty() { &[] } else { self.blocks()? }, columns.schema());
+        let batches = runtime::map(blocks.len(), |at| {
+            let (block, rows) = (&blocks[at], Rows::Range(0..blocks[at].len()));
+            let arrays = columns.iter().map(|(_, input)| block.read(input, &rows)).collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&schema),
+                arrays,
+                &RecordBatchOptions::new().with_row_count(Some(block.len())),
+            )?)
+        })?;
+        let Form::Blocks(_, _, Some(order)) = &self.0 else { return crate::scan::coalesce(batches) };
+        let (batches, parts): (Vec<_>, Vec<_>) =
+            (batches.iter().collect(), order.chunks(4 * PAGE_ROWS).collect());
+        runtime::map(parts.len(), |at| Ok(interleave_record_batch(&batches, parts[at])?))
+    }
+}

@@ -1,0 +1,218 @@
+//! A side table from `(key, born)` to a row of a segment. The touch index is keyed by id, and the
+//! edge index by [`EdgeKey`](super::EdgeKey).
+
+use std::{hash::BuildHasher, ops::Range, sync::Arc};
+
+use arrow::array::{Array, StringArray, UInt32Array};
+use brainlake_sql::{Generation, Result, Text};
+use bytes::Bytes;
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+
+use crate::{
+    cache::Key,
+    columns::{Column, set_rows},
+    parquet::{self, FileEntry, Output, Reader, Type},
+};
+
+const PAGE_ROWS: usize = 4096;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub born: Generation,
+    pub row: u32,
+}
+
+pub(crate) struct Index(pub Reader);
+
+pub(super) struct IndexPage {
+    keys: StringArray,
+    /// Where each key's entries start, and where the last one's end.
+    starts: Vec<u32>,
+    table: HashTable<u16>,
+    entries: Vec<Entry>,
+    ends: Column,
+}
+
+fn hash(key: &str) -> u64 {
+    FixedState::default().hash_one(key.as_bytes())
+}
+
+/// The first of `0..len` that is not `before`.
+fn partition_point(len: usize, before: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (0, len);
+    while low < high {
+        let middle = low.midpoint(high);
+        if before(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
+impl IndexPage {
+    fn span(&self, at: usize) -> Range<usize> {
+        self.starts[at] as usize..self.starts[at + 1] as usize
+    }
+
+    fn of(&self, key: &str) -> &[Entry] {
+        let at = self.table.find(hash(key), |at| self.keys.value(usize::from(*at)) == key);
+        at.map_or(&[], |at| &self.entries[self.span(usize::from(*at))])
+    }
+
+    /// Each id that ends a version in an earlier layer, that version's birth, and its own.
+    pub(super) fn ends(&self) -> impl Iterator<Item = (&str, Generation, Generation)> {
+        (0..self.keys.len()).filter_map(|at| {
+            let first = self.starts[at] as usize;
+            Some((self.keys.value(at), self.ends.int(first)?, self.entries[first].born))
+        })
+    }
+}
+
+impl Index {
+    pub(super) fn page(&self, page: usize) -> Result<Arc<IndexPage>> {
+        self.0.files.cache.get_or(Key::Page { file: self.0.id, page }, || {
+            let [keys, born, rows, ends] = self.0.read_named(page, ["key", "generation", "row", "ends"])?;
+            let mut starts = set_rows(&keys.present(), 0);
+            let Column::Text(keys) = keys.gather(&starts)? else {
+                return Err(self.0.damage("its keys are not text"));
+            };
+            starts.push(born.len() as u32);
+            let mut table = HashTable::with_capacity(keys.len());
+            for at in 0..keys.len() {
+                table.insert_unique(hash(keys.value(at)), at as u16, |at| hash(keys.value(usize::from(*at))));
+            }
+            let entries: Vec<_> = born
+                .ints()
+                .iter()
+                .zip(rows.ints())
+                .map(|(born, row)| Entry { born: *born, row: *row as u32 })
+                .collect();
+            let weight =
+                keys.get_buffer_memory_size() + 12 * keys.len() + size_of_val(&*entries) + ends.weight();
+            Ok((IndexPage { keys, starts, table, entries, ends }, weight))
+        })
+    }
+
+    /// How many pages start at or before `(key, born)`.
+    fn pages_through(&self, key: &str, born: Generation) -> Result<usize> {
+        Ok(self.0.directory()?.fences.partition_point(|fence| (&*fence.0, fence.1) <= (key, born)))
+    }
+
+    /// The key's newest entry at or before a generation.
+    pub(crate) fn newest(&self, key: &str, generation: Generation) -> Result<Option<Entry>> {
+        let Some(page) = self.pages_through(key, generation)?.checked_sub(1) else { return Ok(None) };
+        let page = self.page(page)?;
+        let entries = page.of(key);
+        Ok(entries[..entries.partition_point(|entry| entry.born <= generation)].last().copied())
+    }
+
+    /// Visits the key's entries born in `(after, through]`, newest first, while `visit` says to.
+    pub(crate) fn visit(
+        &self,
+        key: &str,
+        after: Generation,
+        through: Generation,
+        mut visit: impl FnMut(Entry) -> bool,
+    ) -> Result<()> {
+        let fences = &self.0.directory()?.fences;
+        for page in (0..self.pages_through(key, through)?).rev() {
+            let go_on = self
+                .page(page)?
+                .of(key)
+                .iter()
+                .rev()
+                .skip_while(|entry| entry.born > through)
+                .all(|entry| entry.born > after && visit(*entry));
+            if !go_on || &*fences[page].0 != key {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits, for each key that starts with `prefix`, its newest entry on each page at or before
+    /// a generation, oldest first.
+    pub(crate) fn visit_prefix(
+        &self,
+        prefix: &str,
+        generation: Generation,
+        mut visit: impl FnMut(&str, Entry),
+    ) -> Result<()> {
+        let fences = &self.0.directory()?.fences;
+        let first = self.pages_through(prefix, 0)?;
+        let more = fences[first..].iter().take_while(|fence| fence.0.starts_with(prefix)).count();
+        for page in first.saturating_sub(1)..first + more {
+            let page = self.page(page)?;
+            let start = partition_point(page.keys.len(), |at| page.keys.value(at) < prefix);
+            for at in (start..page.keys.len()).take_while(|at| page.keys.value(*at).starts_with(prefix)) {
+                if let Some(entry) =
+                    page.entries[page.span(at)].iter().rfind(|entry| entry.born <= generation)
+                {
+                    visit(page.keys.value(at), *entry);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Orders items by a small number, keeping their order within each.
+pub(super) fn counting_sort(
+    items: &[u32],
+    keys: impl Iterator<Item = u32> + Clone,
+    key_count: usize,
+) -> Vec<u32> {
+    let mut starts = vec![0u32; key_count + 1];
+    keys.clone().for_each(|key| starts[key as usize + 1] += 1);
+    (1..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+    let mut sorted = vec![0; items.len()];
+    for (item, key) in items.iter().zip(keys) {
+        let next = &mut starts[key as usize];
+        sorted[*next as usize] = *item;
+        *next += 1;
+    }
+    sorted
+}
+
+/// The columns that an index is made from, all by the same row numbers.
+pub(super) struct Source<'a> {
+    pub keys: (&'a [u32], &'a Arc<StringArray>),
+    pub born: &'a Column,
+    pub ends: &'a Column,
+    /// The row in the segment.
+    pub rows: &'a [u32],
+}
+
+/// Makes an index of `items`, which are in order of birth.
+pub(super) fn encode(path: String, source: &Source<'_>, items: &[u32]) -> Result<(FileEntry, Bytes)> {
+    let (codes, dictionary) = source.keys;
+    let order = counting_sort(items, items.iter().map(|item| codes[*item as usize]), dictionary.len());
+    let fence = |item: &u32| {
+        (Text::from(dictionary.value(codes[*item as usize] as usize)), source.born.ints()[*item as usize])
+    };
+    // A key is written where it changes and at the top of each page, and is null in between.
+    let heads = |range: Range<usize>| {
+        let codes: Vec<u32> = order[range].iter().map(|item| codes[*item as usize]).collect();
+        let changes = arrow::buffer::BooleanBuffer::collect_bool(codes.len(), |at| {
+            at == 0 || codes[at] != codes[at - 1]
+        });
+        Column::Codes(UInt32Array::new(codes.into(), Some(changes.into())), Arc::clone(dictionary)).decoded()
+    };
+    let rows = |range: Range<usize>| {
+        Ok(Column::Int(
+            order[range].iter().map(|item| i64::from(source.rows[*item as usize])).collect::<Vec<_>>().into(),
+        ))
+    };
+    let outputs = [
+        Output::new("key", Type::Text, heads),
+        Output::gather("generation", Type::Int, source.born, &order),
+        Output::new("row", Type::Int, rows),
+        Output::gather("ends", Type::Int, source.ends, &order),
+    ];
+    parquet::encode(
+        path,
+        &outputs,
+        order.len(),
+        PAGE_ROWS,
+        order.iter().step_by(PAGE_ROWS).map(fence).collect(),
+    )
+}

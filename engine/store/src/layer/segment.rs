@@ -1,0 +1,220 @@
+//! Reading one layer's versions of one kind.
+
+use std::sync::{Arc, OnceLock};
+
+use brainlake_sql::{Change, Generation, Kind, Result, Text, Version, system};
+
+use super::{
+    SegmentEntry,
+    index::{Entry, Index},
+};
+use crate::{
+    cache::Key,
+    columns::{Block, Lane, Layout, slot},
+    files::Files,
+    parquet::{PageEntry, Reader, Type},
+};
+
+pub(crate) const PAGE_ROWS: usize = 16_384;
+
+/// The stored name and type of each fixed slot.
+pub(super) const FIXED: [(&str, Type); slot::FIXED] = [
+    (system::ID, Type::Text),
+    ("system.key", Type::Int),
+    (system::GENERATION, Type::Int),
+    (system::UNTIL_GENERATION, Type::Int),
+    ("system.ends", Type::Int),
+    (system::REV, Type::Int),
+    (system::CHANGE, Type::Int),
+    (system::CREATED_AT, Type::Millis),
+    (system::UPDATED_AT, Type::Millis),
+    ("system.rest", Type::Text),
+];
+
+const NESTED: &str = ":nested";
+
+/// The stored name and type of a lane, such as `status:str`.
+pub(super) fn stored(lane: &Lane, nested: bool) -> (String, Type) {
+    let type_ = match lane.kind {
+        Kind::Null | Kind::Bool => Type::Bool,
+        Kind::Int => Type::Int,
+        Kind::Float => Type::Float,
+        Kind::DateTime => Type::Micros,
+        Kind::Date => Type::Date,
+        Kind::Str | Kind::List | Kind::Dict => Type::Text,
+    };
+    (format!("{}:{}{}", lane.name, lane.kind.name(), if nested { NESTED } else { "" }), type_)
+}
+
+/// What a page's statistics say of its spans.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PageSpan {
+    pub rows: usize,
+    pub born: (Generation, Generation),
+    /// The range of the stored ends. An open end is `Generation::MAX`.
+    pub until: (Generation, Generation),
+    /// Whether any row is a removal, and whether all are.
+    pub removals: (bool, bool),
+}
+
+struct Contents {
+    layout: Arc<Layout>,
+    /// The file's column for each slot.
+    columns: Vec<Option<usize>>,
+    /// The slots that make up a version.
+    whole: Vec<usize>,
+    spans: Vec<PageSpan>,
+}
+
+pub(crate) struct Segment {
+    pub entry: SegmentEntry,
+    file: Reader,
+    pub touch: Index,
+    pub edges: Option<Index>,
+    contents: OnceLock<Contents>,
+}
+
+impl Segment {
+    pub(super) fn open(files: &Arc<Files>, entry: &SegmentEntry) -> Self {
+        Self {
+            file: Reader::new(files, &entry.versions),
+            touch: Index(Reader::new(files, &entry.touch)),
+            edges: entry.edges.as_ref().map(|edges| Index(Reader::new(files, edges))),
+            entry: entry.clone(),
+            contents: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.file.id
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.file.entry.rows
+    }
+
+    #[inline]
+    fn contents(&self) -> Result<&Contents> {
+        self.contents.get().map_or_else(|| self.read_contents(), Ok)
+    }
+
+    fn read_contents(&self) -> Result<&Contents> {
+        let directory = self.file.directory()?;
+        let mut columns = FIXED.map(|(name, _)| directory.column(name)).to_vec();
+        let mut layout = Layout { has_rest: columns[slot::REST].is_some(), ..Layout::default() };
+        for (index, column) in directory.columns.iter().enumerate().skip(columns.iter().flatten().count()) {
+            let nested = column.name.strip_suffix(NESTED);
+            let lane = nested.unwrap_or(&column.name).rsplit_once(':').and_then(|(name, kind)| {
+                Some(Lane {
+                    name: name.into(),
+                    kind: Kind::ALL.into_iter().find(|known| known.name() == kind)?,
+                })
+            });
+            let lanes = if nested.is_some() { &mut layout.nested } else { &mut layout.keys };
+            lanes.push(
+                lane.ok_or_else(|| self.file.damage(format!("the column {:?} is unknown", column.name)))?,
+            );
+            columns.push(Some(index));
+        }
+        let mut spans = Vec::new();
+        for page in 0..self.file.page_count()? {
+            let rows = self.file.rows(page)?;
+            let entry = |slot: usize| {
+                columns[slot]
+                    .map(|column| directory.pages(column)[page])
+                    .filter(|entry| (entry.nulls as usize) < rows)
+            };
+            let (born, change) =
+                (entry(slot::BORN).unwrap_or_default(), entry(slot::CHANGE).unwrap_or_default());
+            let open = Generation::MAX;
+            let until = entry(slot::UNTIL)
+                .map_or((open, open), |until| (until.min, if until.nulls > 0 { open } else { until.max }));
+            let removed = Change::Removed as i64;
+            spans.push(PageSpan {
+                rows,
+                born: (born.min, born.max),
+                until,
+                removals: (change.max == removed, change.min == removed),
+            });
+        }
+        let whole = (slot::REV..layout.key_slots().end).collect();
+        Ok(self.contents.get_or_init(|| Contents { layout: Arc::new(layout), columns, whole, spans }))
+    }
+
+    pub(crate) fn layout(&self) -> Result<&Arc<Layout>> {
+        Ok(&self.contents()?.layout)
+    }
+
+    pub(crate) fn spans(&self) -> Result<&[PageSpan]> {
+        Ok(&self.contents()?.spans)
+    }
+
+    /// The statistics of a slot's pages, if the file has the column.
+    pub(crate) fn statistics(&self, slot: usize) -> Result<Option<&[PageEntry]>> {
+        let directory = self.file.directory()?;
+        Ok(self.contents()?.columns[slot].map(|column| directory.pages(column)))
+    }
+
+    /// A page that the cache does not keep, for reading a segment once through.
+    pub(crate) fn page_once(&self, page: usize) -> Result<Block> {
+        let block = Block::unfilled(Arc::clone(self.layout()?), self.file.rows(page)?);
+        let slots =
+            [slot::ID, slot::BORN, slot::ENDS].into_iter().chain(self.contents()?.whole.iter().copied());
+        self.read_into(&block, page, &slots.collect::<Vec<_>>()).map(|()| block)
+    }
+
+    /// A page, with the columns that have been read so far.
+    pub(crate) fn page(&self, page: usize) -> Result<Arc<Block>> {
+        let make = || Ok((Block::unfilled(Arc::clone(self.layout()?), self.file.rows(page)?), 0));
+        self.file.files.cache.get_or(Key::Page { file: self.id(), page }, make)
+    }
+
+    fn read_into(&self, block: &Block, page: usize, slots: &[usize]) -> Result<()> {
+        let columns = &self.contents()?.columns;
+        let read = self.file.read(page, &slots.iter().map(|slot| columns[*slot]).collect::<Vec<_>>())?;
+        slots.iter().zip(read).for_each(|(slot, column)| block.fill(*slot, column));
+        Ok(())
+    }
+
+    /// Reads those of the slots that a page still lacks.
+    #[inline]
+    pub(crate) fn fill(&self, block: &Arc<Block>, page: usize, slots: &[usize]) -> Result<()> {
+        if slots.iter().all(|slot| block.has(*slot)) {
+            return Ok(());
+        }
+        let mut missing: Vec<usize> = slots.iter().copied().filter(|slot| !block.has(*slot)).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        self.read_into(block, page, &missing)?;
+        self.reweigh(block, page);
+        Ok(())
+    }
+
+    /// Tells the cache that a page has grown.
+    pub(crate) fn reweigh(&self, block: &Arc<Block>, page: usize) {
+        self.file.files.cache.put(Key::Page { file: self.id(), page }, block, block.weight());
+    }
+
+    pub(crate) fn may_hold(&self, id: &str, generation: Generation) -> bool {
+        self.entry.born.0 <= generation && &*self.entry.id_range.0 <= id && id <= &*self.entry.id_range.1
+    }
+
+    /// The id's newest version at or before a generation.
+    pub(crate) fn find(&self, id: &str, generation: Generation) -> Result<Option<Entry>> {
+        if self.may_hold(id, generation) { self.touch.newest(id, generation) } else { Ok(None) }
+    }
+
+    pub(crate) fn version(&self, Entry { born, row }: Entry, id: Text) -> Result<Version> {
+        let (page, row) = (row as usize / PAGE_ROWS, row as usize % PAGE_ROWS);
+        let block = self.page(page)?;
+        self.fill(&block, page, &self.contents()?.whole)?;
+        block.version_of(row, id, born)
+    }
+
+    pub(crate) fn id_at(&self, row: u32) -> Result<Text> {
+        let (page, row) = (row as usize / PAGE_ROWS, row as usize % PAGE_ROWS);
+        let block = self.page(page)?;
+        self.fill(&block, page, &[slot::ID])?;
+        Ok(block.column(slot::ID)?.text(row).unwrap_or_default().into())
+    }
+}

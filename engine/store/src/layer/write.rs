@@ -1,0 +1,281 @@
+//! Writing a layer. Checkpoints, compactions and loads all come here.
+
+use std::{sync::Arc, thread};
+
+use arrow::array::{Array, Int64Array};
+use brainlake_sql::{Change, Error, Generation, RecordKind, Result};
+use bytes::Bytes;
+
+use super::{
+    EdgeKey, End, LayerEntry, PAGE_ROWS, SegmentEntry,
+    index::{self, Source, counting_sort},
+    segment::{FIXED, stored},
+    time,
+};
+use crate::{
+    columns::{Block, Column, slot},
+    files::Files,
+    log::{Fact, Position},
+    parquet::{self, FileEntry, Output},
+};
+
+/// Ended versions fall into about this many clusters. An as-of scan tests `until` in one of them.
+const CLUSTERS: usize = 32;
+
+/// Versions to write.
+pub struct Versions {
+    /// As [`Block::concat`] gives it. Keys and `until` are worked out here.
+    pub block: Block,
+    /// The rows to write, in order of birth.
+    pub rows: Vec<u32>,
+}
+
+/// The content of a layer.
+pub struct Draft {
+    pub entities: Option<Versions>,
+    pub relations: Option<Versions>,
+    pub through: Generation,
+    /// The stamps and tagged `meta` of the generations that begin here, the last being `through`.
+    pub stamps: Column,
+    pub meta: Column,
+}
+
+/// A layer that is written but not committed. Dropping it deletes its files.
+pub struct Staged {
+    pub(crate) entry: LayerEntry,
+    files: Arc<Files>,
+    pub(crate) begun: Position,
+    kept: bool,
+}
+
+impl Staged {
+    /// Keeps the files if the outcome of their commit means that the log may point to them.
+    pub(crate) fn settle(&mut self, outcome: &Result<bool>) {
+        self.kept = !matches!(outcome, Ok(false));
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        // What cannot be deleted now is left to the next sweep.
+        self.entry.paths().filter(|_| !self.kept).for_each(|path| drop(self.files.delete(path)));
+    }
+}
+
+/// Hands a finished file to storage.
+type Put<'a> = &'a mut dyn FnMut(&str, Bytes);
+
+impl Draft {
+    /// Writes the files durably. Their names start with the log position at which the job began.
+    pub(crate) fn write(self, files: &Arc<Files>, begun: Position) -> Result<Staged> {
+        let name = format!("{begun:020}-{:016x}", rand::random::<u64>());
+        let weight =
+            [&self.entities, &self.relations].into_iter().flatten().map(Versions::weight).sum::<usize>()
+                + self.stamps.weight();
+        let entry = LayerEntry {
+            name: name.clone(),
+            through: self.through,
+            weight,
+            entities: None,
+            relations: None,
+            time: None,
+        };
+        let mut staged = Staged { entry, files: Arc::clone(files), begun, kept: false };
+        // Each file is written and synced while the next is encoded.
+        thread::scope(|scope| {
+            let mut puts = Vec::new();
+            let mut put = |path: &str, bytes| {
+                let path = path.to_owned();
+                puts.push(scope.spawn(move || files.put(&path, bytes)));
+            };
+            let entry = &mut staged.entry;
+            entry.entities = self
+                .entities
+                .map(|versions| versions.write(RecordKind::Entity, &name, &mut put))
+                .transpose()?;
+            entry.relations = self
+                .relations
+                .map(|versions| versions.write(RecordKind::Relation, &name, &mut put))
+                .transpose()?;
+            if !self.stamps.is_empty() {
+                let (time, bytes) =
+                    time::encode(format!("time/{name}.parquet"), self.through, &self.stamps, &self.meta)?;
+                put(&entry.time.insert(time).file.path, bytes);
+            }
+            puts.into_iter()
+                .try_for_each(|put| put.join().map_err(|_| Error::internal("a write panicked"))?)
+        })?;
+        Ok(staged)
+    }
+}
+
+fn send((entry, bytes): (FileEntry, Bytes), put: Put<'_>) -> FileEntry {
+    put(&entry.path, bytes);
+    entry
+}
+
+impl Versions {
+    /// The versions of some facts, which are in order of birth.
+    pub fn from_facts(facts: &[Fact]) -> Result<Self> {
+        let mut block = Block::from_versions(&facts.iter().map(|fact| &*fact.version).collect::<Vec<_>>())?;
+        block.replace(slot::ENDS, Column::Int(facts.iter().map(|fact| fact.ends).collect()));
+        Ok(Self { block: Block::concat(&[block])?, rows: (0..facts.len() as u32).collect() })
+    }
+
+    fn weight(&self) -> usize {
+        // Ids are codes here, but are spelled out on pages, beside their keys and ends.
+        (self.block.weight() / self.block.len().max(1) + 32) * self.rows.len()
+    }
+
+    fn write(mut self, kind: RecordKind, name: &str, put: Put<'_>) -> Result<SegmentEntry> {
+        let Column::Codes(codes, ids) = self.block.column(slot::ID)?.clone() else {
+            return Err(Error::internal("ids are not interned"));
+        };
+        let (codes, born) = (&**codes.values(), self.block.column(slot::BORN)?.clone());
+        let born_at = |row: &u32| born.ints()[*row as usize];
+        let born_range = self
+            .rows
+            .first()
+            .map(born_at)
+            .zip(self.rows.last().map(born_at))
+            .ok_or_else(|| Error::internal("a segment is empty"))?;
+
+        // Each version ends where its id's next one is born. Zero is an open end.
+        let (mut next, mut until) = (vec![0; ids.len()], vec![0; self.block.len()]);
+        self.rows.iter().rev().for_each(|row| {
+            until[*row as usize] = std::mem::replace(&mut next[codes[*row as usize] as usize], born_at(row))
+        });
+        let order = self.cluster(&until, born_range)?;
+        let ended = arrow::buffer::BooleanBuffer::collect_bool(until.len(), |row| until[row] != 0);
+        self.block.replace(slot::UNTIL, Column::Int(Int64Array::new(until.into(), Some(ended.into()))));
+
+        // Only an id's first version here can end one in an earlier layer.
+        let mut ends = self.block.column(slot::ENDS)?.clone();
+        if let Column::Int(all) = &ends {
+            let is_first = |row: usize| next[codes[row] as usize] == born.ints()[row];
+            ends = Column::Int(
+                all.iter().enumerate().map(|(row, ended)| ended.filter(|_| is_first(row))).collect(),
+            );
+            self.block.replace(slot::ENDS, ends.clone());
+        }
+
+        let path = |folder: &str| format!("{folder}/{name}-{}.parquet", kind.name());
+        let versions = send(self.encode(path("segments"), &order)?, put);
+        let mut rows = vec![0; self.block.len()];
+        order.iter().enumerate().for_each(|(at, row)| rows[*row as usize] = at as u32);
+        let touch = send(
+            index::encode(
+                path("touch"),
+                &Source { keys: (codes, &ids), born: &born, ends: &ends, rows: &rows },
+                &self.rows,
+            )?,
+            put,
+        );
+        let edges = if kind == RecordKind::Relation {
+            self.edges(path("edges"), &rows)?.map(|file| send(file, put))
+        } else {
+            None
+        };
+        let ended = self.rows.iter().filter_map(|row| ends.int(*row as usize));
+        Ok(SegmentEntry {
+            versions,
+            touch,
+            edges,
+            ids: ids.len(),
+            id_range: (ids.value(0).into(), ids.value(ids.len() - 1).into()),
+            born: born_range,
+            ends: ended.clone().min().zip(ended.max()),
+        })
+    }
+
+    /// Recency partitioning: ended versions in clusters by when they ended, then the live ones,
+    /// then removals. Each cluster, and each page, is sorted by birth. So the versions alive at any
+    /// generation are, but for one cluster, a leading part of each later cluster.
+    fn cluster(&self, until: &[Generation], (first, last): (Generation, Generation)) -> Result<Vec<u32>> {
+        let (born, change) = (self.block.column(slot::BORN)?.ints(), self.block.column(slot::CHANGE)?.ints());
+        let mut cluster_at = vec![0u32; (last - first) as usize + 1];
+        self.rows
+            .iter()
+            .map(|row| until[*row as usize])
+            .filter(|until| *until != 0)
+            .for_each(|until| cluster_at[(until - first) as usize] += 1);
+        let (size, mut before) = ((self.rows.len() / CLUSTERS).max(PAGE_ROWS) as u32, 0);
+        for cell in &mut cluster_at {
+            before += std::mem::replace(cell, before / size);
+        }
+        let live = before / size + 1;
+        let cluster = |row: &u32| match until[*row as usize] {
+            _ if change[*row as usize] == Change::Removed as i64 => live + 1,
+            0 => live,
+            until => cluster_at[(until - first) as usize],
+        };
+        let clusters: Vec<u32> = self.rows.iter().map(cluster).collect();
+        let mut order = counting_sort(&self.rows, clusters.iter().copied(), live as usize + 2);
+        let mut sizes = vec![0; live as usize + 2];
+        clusters.iter().for_each(|cluster| sizes[*cluster as usize] += 1);
+        // Only a page on which two clusters meet is out of order.
+        let mut boundary = 0;
+        for size in sizes {
+            boundary += size;
+            order
+                .chunks_mut(PAGE_ROWS)
+                .nth(boundary / PAGE_ROWS)
+                .into_iter()
+                .for_each(|page| page.sort_by_key(|row| born[*row as usize]));
+        }
+        Ok(order)
+    }
+
+    fn encode(&self, path: String, order: &[u32]) -> Result<(FileEntry, Bytes)> {
+        let (block, nested) = (&self.block, self.block.nested_lanes()?);
+        let ids = block.column(slot::ID)?;
+        let mut outputs = Vec::new();
+        for (slot, (name, type_)) in FIXED.into_iter().enumerate() {
+            outputs.push(match slot {
+                slot::ID => Output::new(name, type_, |rows| ids.gather(&order[rows])?.decoded()),
+                slot::KEY => Output::new(name, type_, |rows| match ids.gather(&order[rows])? {
+                    Column::Codes(codes, _) => Ok(Column::Int(codes.unary(i64::from))),
+                    other => Ok(other),
+                }),
+                _ => Output::gather(name, type_, block.column(slot)?, order),
+            });
+        }
+        for slot in block.layout().key_slots() {
+            let (name, type_) = stored(block.layout().lane(slot), false);
+            outputs.push(Output::gather(name, type_, block.column(slot)?, order));
+        }
+        for (lane, column) in &nested {
+            let (name, type_) = stored(lane, true);
+            outputs.push(Output::gather(name, type_, column, order));
+        }
+        parquet::encode(path, &outputs, order.len(), PAGE_ROWS, Vec::new())
+    }
+
+    /// The edge index: two entries for each version that is not a removal.
+    fn edges(&self, path: String, segment_rows: &[u32]) -> Result<Option<(FileEntry, Bytes)>> {
+        let change = self.block.column(slot::CHANGE)?.ints();
+        let rows: Vec<u32> = self
+            .rows
+            .iter()
+            .filter(|row| change[**row as usize] != Change::Removed as i64)
+            .flat_map(|row| [*row; 2])
+            .collect();
+        let parts =
+            EdgeKey::PARTS.into_iter().map(|name| self.block.text_lane(name)).collect::<Result<Vec<_>>>()?;
+        let key = |(at, row): (usize, &u32)| {
+            Some(EdgeKey::whole(
+                [End::Source, End::Target][at % 2],
+                std::array::from_fn(|part| parts[part].text(*row as usize)),
+            ))
+        };
+        let keys = Column::intern(&[Column::from_texts(rows.iter().enumerate().map(key))?], usize::MAX)?;
+        let Some(Column::Codes(codes, keys)) = keys.filter(|_| !rows.is_empty()) else { return Ok(None) };
+        let source = Source {
+            keys: (codes.values(), &keys),
+            born: &self.block.column(slot::BORN)?.gather(&rows)?,
+            ends: &Column::Absent(rows.len()),
+            rows: &rows.iter().map(|row| segment_rows[*row as usize]).collect::<Vec<_>>(),
+        };
+        index::encode(path, &source, &(0..rows.len() as u32).collect::<Vec<_>>()).map(Some)
+    }
+}

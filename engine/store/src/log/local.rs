@@ -1,0 +1,329 @@
+//! The log on local disk: one write and one `fdatasync` a commit, under a file lock.
+//!
+//! Files are zero-filled ahead, so that a commit changes no file metadata. A full file is sealed,
+//! then its successor is created with its first record already in it, then the seal is confirmed.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use brainlake_sql::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::{
+    Apply, FOLDER, Log, Mode, Position,
+    file::{Cursor, FRAME, SEAL, SEALS, SYNCED, Source, Step},
+    file_name,
+    head::Head,
+    position_of,
+};
+use crate::files::{Files, failed};
+
+/// Files start small and double, so a small brain stays small and a busy one rarely rotates.
+const SPARE: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 20;
+
+/// Half the promised window, which leaves the other half for the sync.
+const WINDOW: Duration = Duration::from_millis(10);
+
+/// A file, how far it was written, and where to note that it is synced so far.
+type Unsynced = (Arc<File>, u64, Arc<AtomicU64>);
+
+#[derive(Default)]
+struct Syncs {
+    unsynced: Mutex<Option<Unsynced>>,
+    /// The process whose thread is waiting to sync, or zero.
+    flusher: AtomicU64,
+    /// After a failed sync the kernel may have dropped the pages, so a later success proves nothing.
+    failed: AtomicBool,
+}
+
+impl Syncs {
+    fn sync(&self, file: &File) -> io::Result<()> {
+        file.sync_data().inspect_err(|_| self.failed.store(true, Relaxed))
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        let Some((file, offset, synced)) = self.unsynced.lock().clone() else { return Ok(()) };
+        self.sync(&file)?;
+        synced.fetch_max(offset, Relaxed);
+        self.unsynced
+            .lock()
+            .take_if(|(later_file, later, _)| Arc::ptr_eq(later_file, &file) && *later == offset);
+        Ok(())
+    }
+
+    fn defer(self: &Arc<Self>, unsynced: Unsynced) -> io::Result<()> {
+        *self.unsynced.lock() = Some(unsynced);
+        let process = std::process::id().into();
+        if self.flusher.swap(process, Relaxed) == process {
+            return Ok(());
+        }
+        let syncs = Arc::clone(self);
+        let flush_soon = move || {
+            std::thread::sleep(WINDOW);
+            syncs.flusher.store(0, Relaxed);
+            // A failure is remembered, and the next write or flush reports it.
+            drop(syncs.flush());
+        };
+        std::thread::Builder::new()
+            .spawn(flush_soon)
+            .map(drop)
+            .inspect_err(|_| self.flusher.store(0, Relaxed))
+            .or_else(|_| self.flush())
+    }
+}
+
+pub(crate) struct LocalLog {
+    root: PathBuf,
+    read_only: bool,
+    files: Arc<Files>,
+    head: Head,
+    cursor: Mutex<Option<Cursor>>,
+    syncs: Arc<Syncs>,
+}
+
+impl LocalLog {
+    pub(crate) fn open(root: PathBuf, read_only: bool, files: &Arc<Files>) -> Result<Self> {
+        let head = Head::open(&root.join(FOLDER), read_only).map_err(|cause| failed("log/head", cause))?;
+        Ok(Self {
+            root,
+            read_only,
+            files: Arc::clone(files),
+            head,
+            cursor: Mutex::new(None),
+            syncs: Arc::default(),
+        })
+    }
+
+    /// The first positions of the log's files, in order.
+    fn list(&self) -> Result<Vec<Position>> {
+        let mut firsts: Vec<_> = self
+            .files
+            .list(FOLDER)?
+            .iter()
+            .filter_map(|file| position_of(file.location.filename()?, "log"))
+            .collect();
+        firsts.sort_unstable();
+        Ok(firsts)
+    }
+
+    fn open_file(&self, first: Position) -> Result<Option<Cursor>> {
+        let opened =
+            OpenOptions::new().read(true).write(!self.read_only).open(self.root.join(file_name(first)));
+        match opened.and_then(|file| Ok((file.metadata()?.len(), file))) {
+            Ok((size, file)) => Cursor::open(Source::Disk(Arc::new(file)), first, size).map(Some),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(failed(file_name(first), cause)),
+        }
+    }
+
+    /// `listed` is the listing, when this is the handle's first look at these files.
+    fn follow(
+        &self,
+        cursor: &mut Cursor,
+        from: Position,
+        limit: Position,
+        listed: Option<&[Position]>,
+        apply: Apply<'_>,
+    ) -> Result<Option<String>> {
+        while cursor.position < limit {
+            let position = cursor.position;
+            let confirmed =
+                match cursor.next(listed.is_some() || self.head.get().is_some_and(|head| head > position))? {
+                    Step::Record(_) if position < from => continue,
+                    Step::Record(record) => {
+                        apply(position, &record, &cursor.name)?;
+                        continue;
+                    }
+                    // A brain copied from a bucket goes on in a new file without a seal.
+                    Step::End if listed.and_then(<[_]>::last).is_some_and(|last| *last >= position) => false,
+                    Step::End => break,
+                    Step::Sealed { confirmed } => confirmed,
+                };
+            match self.open_file(position)? {
+                Some(next) => self.files.count(std::mem::replace(cursor, next).bytes_read),
+                None if confirmed || self.list()?.last().is_some_and(|last| *last > position) => {
+                    return Ok(Some(if cursor.seals > 0 {
+                        file_name(position)
+                    } else {
+                        cursor.name.clone()
+                    }));
+                }
+                None => break,
+            }
+        }
+        Ok((cursor.position < from).then(|| cursor.name.clone()))
+    }
+
+    fn write(&self, cursor: &mut Cursor, record: &[u8], flags: u64) -> io::Result<()> {
+        let Source::Disk(file) = &cursor.source else {
+            return Err(io::Error::other("the log is not on disk"));
+        };
+        if cursor.torn {
+            file.write_all_at(&vec![0; (cursor.capacity - cursor.offset) as usize], cursor.offset)?;
+            self.syncs.sync(file)?;
+        }
+        let frame = cursor.frame(record, flags);
+        file.write_all_at(&frame, cursor.offset)?;
+        if flags & SYNCED != 0 {
+            self.syncs.sync(file)?;
+        } else if flags & SEAL == 0 {
+            self.syncs.defer((
+                Arc::clone(file),
+                cursor.offset + frame.len() as u64,
+                Arc::clone(&cursor.synced),
+            ))?;
+        }
+        cursor.pass(&frame);
+        Ok(())
+    }
+
+    /// Seals the old file and stages its successor. Nothing is committed if this fails.
+    fn stage(
+        &self,
+        old: Option<&mut Cursor>,
+        position: Position,
+        record: &[u8],
+        mode: Mode,
+    ) -> io::Result<Cursor> {
+        let spare = old.as_ref().filter(|_| mode != Mode::Fresh).map_or(0, |old| old.capacity * 2);
+        if let Some(old) = old.filter(|old| old.seals == 0 && old.capacity - old.offset >= SEALS) {
+            self.write(old, &[], SEAL | SYNCED)?;
+        }
+        let (mut cursor, bytes) = Cursor::create(position, record, spare.clamp(*SPARE.start(), *SPARE.end()));
+        let file =
+            OpenOptions::new().read(true).write(true).create(true).truncate(true).open(self.staging())?;
+        file.write_all_at(&bytes, 0)?;
+        file.sync_all()?;
+        cursor.source = Source::Disk(Arc::new(file));
+        Ok(cursor)
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.root.join(FOLDER).join("next")
+    }
+
+    fn check_syncs(&self) -> Result<()> {
+        match self.syncs.failed.load(Relaxed) {
+            true => Err(Error::new(
+                ErrorKind::Storage,
+                "an earlier write to the log failed, so this handle writes no more",
+                "check the disk, then open the brain again",
+            )),
+            false => Ok(()),
+        }
+    }
+}
+
+impl Log for LocalLog {
+    fn may_be_past(&self, position: Position) -> bool {
+        self.head.get().is_none_or(|head| head > position)
+    }
+
+    fn lock(&self) -> Result<()> {
+        self.check_syncs()?;
+        self.head.lock().map_err(|cause| failed("log/head", cause))
+    }
+
+    fn unlock(&self) {
+        self.head.unlock();
+    }
+
+    fn read(&self, from: Position, exact: bool, apply: Apply<'_>) -> Result<Option<String>> {
+        let mut guard = self.cursor.lock();
+        let mut listed = None;
+        let cursor = match &mut *guard {
+            Some(cursor) if cursor.position == from => cursor,
+            other => {
+                let firsts = listed.insert(self.list()?);
+                let first = firsts.iter().rfind(|first| **first <= from);
+                match first.map(|first| self.open_file(*first)).transpose()?.flatten() {
+                    Some(cursor) => other.insert(cursor),
+                    None => {
+                        return Ok(
+                            (from > 0 || !firsts.is_empty()).then(|| file_name(*first.unwrap_or(&from)))
+                        );
+                    }
+                }
+            }
+        };
+        let limit = self.head.get().filter(|_| !exact).unwrap_or(Position::MAX);
+        let missing = self.follow(cursor, from, limit, listed.as_deref(), apply);
+        self.files.count(std::mem::take(&mut cursor.bytes_read));
+        // A writer that died may have left its last record unsynced. Nobody may act on it until it is.
+        if let Source::Disk(file) = &cursor.source
+            && cursor.position > from
+            && self.head.get().is_none_or(|head| head < cursor.position)
+            && let Err(cause) = self.syncs.sync(file)
+            && !self.read_only
+        {
+            return Err(failed(&cursor.name, cause));
+        }
+        missing
+    }
+
+    fn append(&self, position: Position, record: &[u8], mode: Mode) -> Result<bool> {
+        let mut guard = self.cursor.lock();
+        let needed = FRAME + record.len() as u64 + SEALS;
+        let written = match &mut *guard {
+            Some(cursor)
+                if mode != Mode::Fresh && cursor.seals == 0 && cursor.capacity - cursor.offset >= needed =>
+            {
+                self.write(cursor, record, if mode == Mode::Window { 0 } else { SYNCED })
+            }
+            old => {
+                let next = self
+                    .stage(old.as_mut(), position, record, mode)
+                    .map_err(|cause| failed(file_name(position), cause))?;
+                let placed = fs::rename(self.staging(), self.root.join(&next.name))
+                    .and_then(|()| File::open(self.root.join(FOLDER))?.sync_all());
+                if let Some(mut old) = old.replace(next).filter(|old| placed.is_ok() && old.seals == 1) {
+                    // The confirmation only helps to notice a lost file, so the commit does not depend on it.
+                    drop(self.write(&mut old, &[], SEAL));
+                }
+                placed
+            }
+        };
+        written.map(|()| true).map_err(|cause| {
+            self.syncs.failed.store(true, Relaxed);
+            *guard = None;
+            let help = "open the brain again and see whether the write is there";
+            Error::new(
+                ErrorKind::CommitUnknown,
+                format!("writing the log failed, so the commit may or may not be stored: {cause}"),
+                help,
+            )
+        })
+    }
+
+    fn publish(&self, position: Position) {
+        self.head.set(position);
+    }
+
+    /// Earlier files were synced when they were sealed.
+    fn flush(&self) -> Result<()> {
+        let unsynced = self.cursor.lock().as_ref().and_then(|cursor| match &cursor.source {
+            Source::Disk(file) if !self.read_only && cursor.synced.load(Relaxed) < cursor.offset => {
+                Some(Arc::clone(file))
+            }
+            _ => None,
+        });
+        unsynced.map_or(Ok(()), |file| self.syncs.sync(&file)).map_err(|cause| failed(FOLDER, cause))?;
+        if self.read_only { Ok(()) } else { self.check_syncs() }
+    }
+
+    fn forget(&self, position: Position) -> Result<()> {
+        self.list()?
+            .windows(2)
+            .take_while(|pair| pair[1] <= position)
+            .try_for_each(|pair| self.files.delete(&file_name(pair[0])))
+    }
+}

@@ -1,0 +1,186 @@
+//! What the log's records say, and their bytes.
+//!
+//! A record is a length, a JSON header and, for a commit, an Arrow record batch of its facts.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
+
+use arrow::{
+    array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray},
+    buffer::Buffer,
+    datatypes::{DataType, Field, Int64Type, Schema, SchemaRef},
+    error::ArrowError,
+    ipc::{
+        self, MetadataVersion,
+        writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions},
+    },
+};
+use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Result, Stamp, Version};
+use serde::{Deserialize, Serialize};
+
+use super::Position;
+use crate::{layer::LayerEntry, ledger::Ledger};
+
+/// The after-image of one id.
+#[derive(Clone, Debug)]
+pub struct Fact {
+    pub kind: RecordKind,
+    pub version: Arc<Version>,
+    /// The birth of the id's previous version.
+    pub ends: Option<Generation>,
+}
+
+/// One generation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Batch {
+    pub generation: Generation,
+    pub stamp: Stamp,
+    pub meta: Option<Map>,
+    /// How the counts change.
+    pub tally: Ledger,
+    #[serde(skip)]
+    pub facts: Vec<Fact>,
+}
+
+/// A record that holds no facts itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Notice {
+    /// The first record.
+    Create {
+        brain: String,
+    },
+    /// The oldest generations of the tail, those after `after`, are now in a layer.
+    Checkpoint {
+        begun: Position,
+        after: Generation,
+        layer: Box<LayerEntry>,
+    },
+    Compact {
+        begun: Position,
+        replaced: Vec<String>,
+        layer: Box<LayerEntry>,
+    },
+    /// New generations, straight in layers. The tail is empty.
+    Load {
+        begun: Position,
+        layers: Vec<LayerEntry>,
+        stamp: Option<Stamp>,
+        tally: Ledger,
+        fields: Catalogue,
+    },
+    /// No job that began before this position may commit, so the files of such jobs can go.
+    Sweep {
+        before: Position,
+    },
+    /// A writer closed. It vouches for the records before it.
+    Close,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Record {
+    Commit(Batch),
+    Notice(Notice),
+}
+
+const INTS: [&str; 6] = ["kind", "change", "rev", "createdAt", "updatedAt", "ends"];
+
+static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    let texts = ["id", "fields"].map(|name| Field::new(name, DataType::Utf8, false));
+    Arc::new(Schema::new(
+        texts
+            .into_iter()
+            .chain(INTS.map(|name| Field::new(name, DataType::Int64, false)))
+            .collect::<Vec<_>>(),
+    ))
+});
+
+/// Appends a part: its length, its bytes, and padding to a multiple of eight.
+fn put_part(out: &mut Vec<u8>, part: &[u8]) {
+    out.extend((part.len() as u64).to_le_bytes());
+    out.extend(part);
+    out.resize(out.len().next_multiple_of(8), 0);
+}
+
+fn get_part<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], ArrowError> {
+    let split = || {
+        let (length, rest) = bytes.split_first_chunk()?;
+        let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
+        Some((rest.get(..length)?, rest.get(length.next_multiple_of(8)..)?))
+    };
+    let (part, rest) = split().ok_or_else(|| ArrowError::IpcError("a record ends early".into()))?;
+    *bytes = rest;
+    Ok(part)
+}
+
+impl Record {
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        let mut out = Vec::with_capacity(1024);
+        put_part(&mut out, &serde_json::to_vec(self).map_err(Error::internal)?);
+        let Self::Commit(Batch { facts, .. }) = self else { return Ok(out) };
+        let fields: Vec<String> = facts.iter().map(|fact| fact.version.fields.to_tagged()).collect();
+        brainlake_sql::limits::COMMIT
+            .check(fields.iter().zip(facts).map(|(json, fact)| json.len() + fact.version.id.len()).sum())?;
+        let ints = |read: fn(&Fact) -> i64| {
+            Arc::new(Int64Array::from_iter_values(facts.iter().map(read))) as ArrayRef
+        };
+        let columns = vec![
+            Arc::new(StringArray::from_iter_values(facts.iter().map(|fact| &fact.version.id))),
+            Arc::new(StringArray::from_iter_values(fields)),
+            ints(|fact| fact.kind as i64),
+            ints(|fact| fact.version.change as i64),
+            ints(|fact| fact.version.rev),
+            ints(|fact| fact.version.created_at),
+            ints(|fact| fact.version.updated_at),
+            ints(|fact| fact.ends.unwrap_or(0)),
+        ];
+        let batch = RecordBatch::try_new(Arc::clone(&SCHEMA), columns)?;
+        let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
+        let (_, encoded) = IpcDataGenerator::default().encode(
+            &batch,
+            &mut DictionaryTracker::new(false),
+            &options,
+            &mut Default::default(),
+        )?;
+        put_part(&mut out, &encoded.ipc_message);
+        put_part(&mut out, &encoded.arrow_data);
+        Ok(out)
+    }
+
+    pub(crate) fn decode(mut bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
+        let mut record = serde_json::from_slice(get_part(&mut bytes)?)?;
+        let Self::Commit(commit) = &mut record else { return Ok(record) };
+        let message = ipc::root_as_message(get_part(&mut bytes)?).map_err(|cause| cause.to_string())?;
+        let header = message.header_as_record_batch().ok_or("a commit holds no record batch")?;
+        let body = Buffer::from(get_part(&mut bytes)?);
+        let batch = ipc::reader::read_record_batch(
+            &body,
+            header,
+            Arc::clone(&SCHEMA),
+            &HashMap::new(),
+            None,
+            &MetadataVersion::V5,
+        )?;
+        let [ids, fields] = [0, 1].map(|at| batch.column(at).as_string::<i32>());
+        for row in 0..batch.num_rows() {
+            let [kind, change, rev, created_at, updated_at, ends] =
+                std::array::from_fn(|at| batch.column(at + 2).as_primitive::<Int64Type>().value(row));
+            let (id, fields) = (ids.value(row).into(), serde_json::from_str(fields.value(row))?);
+            let version = Arc::new(Version {
+                id,
+                born: commit.generation,
+                rev,
+                change: Change::from_code(change),
+                created_at,
+                updated_at,
+                fields,
+            });
+            let kind = if kind == 0 { RecordKind::Entity } else { RecordKind::Relation };
+            commit.facts.push(Fact { kind, version, ends: (ends > 0).then_some(ends) });
+        }
+        Ok(record)
+    }
+}

@@ -1,0 +1,124 @@
+//! Parquet files that are written and read a page at a time.
+//!
+//! A file has one row group, so a column's dictionary covers the whole file, and its pages go
+//! straight to and from codes. Every column is cut into pages at the same rows. A [`Directory`],
+//! stored before the footer, locates each page and holds its checksum and statistics. Other
+//! readers skip it and use the footer.
+
+mod codec;
+mod read;
+mod write;
+
+use brainlake_sql::{Generation, Text};
+pub(crate) use read::Reader;
+use serde::{Deserialize, Serialize};
+pub(crate) use write::{Output, encode};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Type {
+    Bool,
+    Int,
+    Float,
+    Text,
+    Millis,
+    Micros,
+    Date,
+}
+
+/// Some bytes of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    offset: u64,
+    length: u64,
+    checksum: u64,
+}
+
+/// What the manifest says of a file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FileEntry {
+    pub path: String,
+    pub rows: usize,
+    size: u64,
+    checksum: u64,
+    directory: Extent,
+}
+
+/// One page of one column.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PageEntry {
+    extent: Extent,
+    /// The length before compression.
+    raw: u32,
+    pub nulls: u32,
+    /// The least and greatest int, code, or float's bits. Zero where there is none.
+    pub min: i64,
+    pub max: i64,
+}
+
+impl PageEntry {
+    const BYTES: usize = 48;
+
+    fn to_words(self) -> [u64; 6] {
+        let Extent { offset, length, checksum } = self.extent;
+        [
+            offset,
+            length,
+            checksum,
+            u64::from(self.raw) | u64::from(self.nulls) << 32,
+            self.min as u64,
+            self.max as u64,
+        ]
+    }
+
+    fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
+        let words = bytes.as_chunks().0;
+        let [offset, length, checksum, counts, min, max] =
+            std::array::from_fn(|at| u64::from_le_bytes(words[at]));
+        Self {
+            extent: Extent { offset, length, checksum },
+            raw: counts as u32,
+            nulls: (counts >> 32) as u32,
+            min: min as i64,
+            max: max as i64,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Dictionary {
+    /// Short enough to repeat here, which saves a read.
+    Inline(Vec<String>),
+    Page(Extent),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ColumnEntry {
+    pub name: String,
+    #[serde(rename = "type")]
+    type_: Type,
+    dictionary: Option<Dictionary>,
+}
+
+/// Stored as a line of JSON, followed by the page entries, a column at a time.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Directory {
+    pub page_rows: usize,
+    pub columns: Vec<ColumnEntry>,
+    /// In an index, the first key and generation of each page.
+    pub fences: Vec<(Text, Generation)>,
+    #[serde(skip)]
+    pages: Vec<PageEntry>,
+}
+
+impl Directory {
+    pub(crate) fn pages(&self, column: usize) -> &[PageEntry] {
+        let count = self.pages.len() / self.columns.len();
+        &self.pages[column * count..][..count]
+    }
+
+    pub(crate) fn column(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+}

@@ -1,0 +1,167 @@
+//! Reading just the pages that are asked for, each checked against its checksum.
+
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+use arrow::array::{Array, Int64Array, StringArray, UInt32Array};
+use brainlake_sql::{Error, Result};
+use bytes::Bytes;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Dictionary, Directory, Extent, FileEntry, PageEntry, Type, codec};
+use crate::{
+    cache::{self, Key},
+    columns::Column,
+    files::Files,
+};
+
+pub(crate) struct Reader {
+    pub files: Arc<Files>,
+    pub entry: FileEntry,
+    /// Names the file in the cache.
+    pub id: u64,
+    directory: OnceLock<Directory>,
+    /// Pages that are in memory together must share one dictionary, so that codes compare.
+    dictionaries: Mutex<HashMap<usize, Weak<StringArray>>>,
+}
+
+impl Reader {
+    pub(crate) fn new(files: &Arc<Files>, entry: &FileEntry) -> Self {
+        Self {
+            files: Arc::clone(files),
+            entry: entry.clone(),
+            id: cache::unique(),
+            directory: OnceLock::new(),
+            dictionaries: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn damage(&self, cause: impl std::fmt::Display) -> Error {
+        Error::damage(&self.entry.path, cause)
+    }
+
+    fn fetch(&self, extents: &[Extent]) -> Result<Vec<Bytes>> {
+        if extents.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ranges: Vec<_> =
+            extents.iter().map(|extent| extent.offset..extent.offset + extent.length).collect();
+        let parts = self.files.ranges(&self.entry.path, self.entry.size, &ranges)?;
+        match parts.iter().zip(extents).find(|(part, extent)| xxh3_64(part) != extent.checksum) {
+            Some((_, extent)) => {
+                Err(self
+                    .damage(format!("the {} bytes at {} fail their checksum", extent.length, extent.offset)))
+            }
+            None => Ok(parts),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn directory(&self) -> Result<&Directory> {
+        self.directory.get().map_or_else(|| self.read_directory(), Ok)
+    }
+
+    fn read_directory(&self) -> Result<&Directory> {
+        let bytes = self.fetch(&[self.entry.directory])?.remove(0);
+        let line = bytes
+            .iter()
+            .position(|byte| *byte == b'\n')
+            .ok_or_else(|| self.damage("its directory is cut short"))?;
+        let mut directory: Directory =
+            serde_json::from_slice(&bytes[..line]).map_err(|cause| self.damage(cause))?;
+        directory.pages = bytes[line + 1..].as_chunks().0.iter().map(PageEntry::from_bytes).collect();
+        Ok(self.directory.get_or_init(|| directory))
+    }
+
+    /// How many rows a page has.
+    pub(crate) fn rows(&self, page: usize) -> Result<usize> {
+        let page_rows = self.directory()?.page_rows;
+        Ok(page_rows.min(self.entry.rows - page * page_rows))
+    }
+
+    pub(crate) fn page_count(&self) -> Result<usize> {
+        Ok(self.entry.rows.div_ceil(self.directory()?.page_rows))
+    }
+
+    fn dictionary(&self, column: usize) -> Result<Option<Arc<StringArray>>> {
+        let Some(source) = &self.directory()?.columns[column].dictionary else { return Ok(None) };
+        let key = Key::Dictionary { file: self.id, column };
+        if let Some(dictionary) = self.files.cache.get(key) {
+            return Ok(Some(dictionary));
+        }
+        let mut alive = self.dictionaries.lock();
+        let dictionary = match alive.get(&column).and_then(Weak::upgrade) {
+            Some(dictionary) => dictionary,
+            None => {
+                let body = match source {
+                    Dictionary::Inline(texts) => {
+                        codec::encode_dictionary(&StringArray::from_iter_values(texts)).into()
+                    }
+                    Dictionary::Page(extent) => self.fetch(&[*extent])?.remove(0),
+                };
+                Arc::new(codec::decode_dictionary(&body).map_err(|cause| self.damage(cause))?)
+            }
+        };
+        alive.insert(column, Arc::downgrade(&dictionary));
+        self.files.cache.put(key, &dictionary, dictionary.get_buffer_memory_size());
+        Ok(Some(dictionary))
+    }
+
+    /// A page whose statistics say all that it holds.
+    fn implied(&self, column: usize, page: &PageEntry, rows: usize) -> Result<Option<Column>> {
+        static ZEROS: LazyLock<UInt32Array> = LazyLock::new(|| vec![0; crate::layer::PAGE_ROWS].into());
+        if page.nulls as usize == rows {
+            return Ok(Some(Column::Absent(rows)));
+        }
+        Ok(match self.directory()?.columns[column].type_ {
+            _ if page.nulls > 0 || page.min != page.max => None,
+            Type::Bool | Type::Float => None,
+            Type::Text => self.dictionary(column)?.map(|dictionary| match page.min {
+                0 if rows <= ZEROS.len() => Column::Codes(ZEROS.slice(0, rows), dictionary),
+                code => Column::Codes(UInt32Array::from_value(code as u32, rows), dictionary),
+            }),
+            _ => Some(Column::Int(Int64Array::from_value(page.min, rows))),
+        })
+    }
+
+    fn decode(&self, column: usize, page: &PageEntry, rows: usize, mut body: Bytes) -> Result<Column> {
+        let (type_, dictionary) = (self.directory()?.columns[column].type_, self.dictionary(column)?);
+        let decode = || {
+            if let Some(mut compressor) = codec::codec(codec::format(type_, dictionary.is_some()).1)? {
+                let mut raw = Vec::with_capacity(page.raw as usize);
+                compressor.decompress(&body, &mut raw, Some(page.raw as usize))?;
+                body = raw.into();
+            }
+            codec::decode(body, type_, dictionary, rows, rows - page.nulls as usize)
+        };
+        decode().map_err(|cause| self.damage(cause))
+    }
+
+    /// One page of several columns, in one request. `None` is a column that the file lacks.
+    pub(crate) fn read(&self, page: usize, columns: &[Option<usize>]) -> Result<Vec<Column>> {
+        let (directory, rows) = (self.directory()?, self.rows(page)?);
+        let mut read = vec![Column::Absent(rows); columns.len()];
+        let mut wanted = Vec::new();
+        for (at, column) in columns.iter().enumerate().filter_map(|(at, column)| Some((at, (*column)?))) {
+            let entry = &directory.pages(column)[page];
+            match self.implied(column, entry, rows)? {
+                Some(implied) => read[at] = implied,
+                None => wanted.push((at, column, entry)),
+            }
+        }
+        let bodies = self.fetch(&wanted.iter().map(|(.., entry)| entry.extent).collect::<Vec<_>>())?;
+        for ((at, column, entry), body) in wanted.into_iter().zip(bodies) {
+            read[at] = self.decode(column, entry, rows, body)?;
+        }
+        Ok(read)
+    }
+
+    /// One page of columns given by name.
+    pub(crate) fn read_named<const N: usize>(&self, page: usize, names: [&str; N]) -> Result<[Column; N]> {
+        let directory = self.directory()?;
+        self.read(page, &names.map(|name| directory.column(name)))?
+            .try_into()
+            .map_err(|_| Error::internal("a column went missing"))
+    }
+}

@@ -1,0 +1,211 @@
+//! The DataFusion operator that every scan runs as.
+
+use std::{fmt, sync::Arc};
+
+use arrow::{
+    array::{RecordBatch, RecordBatchOptions},
+    compute::concat_batches,
+    datatypes::{Field, Schema, SchemaRef},
+};
+use brainlake_sql::{Expr, Result, Text, aggregate::Grouping};
+use datafusion::{
+    error::Result as Outcome,
+    execution::{SendableRecordBatchStream, TaskContext, memory_pool::MemoryConsumer},
+    physical_expr::EquivalenceProperties,
+    physical_plan::{
+        DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+        execution_plan::{Boundedness, EmissionType},
+        metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet},
+        stream::RecordBatchStreamAdapter,
+    },
+};
+
+use super::{Page, Prepared, Scan, Top, group::Grouper, pages::Bound};
+use crate::{columns::Rows, fetch::Fetched, layer::PAGE_ROWS, runtime};
+
+/// What a scan makes of its matching rows.
+#[derive(Clone, Debug)]
+pub enum Output {
+    /// These columns of each row. With a `top`, rows that cannot be among the first are left out.
+    Rows {
+        columns: Vec<(Field, Expr)>,
+        top: Option<Top>,
+    },
+    Groups(Grouping),
+}
+
+/// One partition, which uses all cores by itself.
+#[derive(Clone, Debug)]
+pub struct ScanExec {
+    scan: Scan,
+    output: Output,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Joins batches that are too small to be worth passing on one by one.
+pub(crate) fn coalesce(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let (rows, bytes) = batches.iter().fold((0, 0), |(rows, bytes), batch| {
+        (rows + batch.num_rows(), bytes + batch.get_array_memory_size())
+    });
+    match &batches[..] {
+        [first, _, ..] if rows < batches.len() * PAGE_ROWS / 16 && bytes < 1 << 30 => {
+            Ok(vec![concat_batches(first.schema_ref(), &batches)?])
+        }
+        _ => Ok(batches),
+    }
+}
+
+impl ScanExec {
+    pub fn new(scan: Scan, mut output: Output) -> Self {
+        let fields: Vec<Field> = match &mut output {
+            Output::Rows { columns, top } => {
+                let comparable = |top: &Top| {
+                    top.key
+                        .data_type(&scan.inputs.schema())
+                        .is_ok_and(|key| !key.is_nested() && !key.is_null())
+                };
+                top.take_if(|top| top.count == 0 || !comparable(top));
+                columns.iter().map(|(field, _)| field.clone()).collect()
+            }
+            Output::Groups(Grouping { keys, metrics, .. }) => keys
+                .iter()
+                .map(|key| key.field.clone())
+                .chain(metrics.iter().map(|metric| Field::clone(&metric.field())))
+                .collect(),
+        };
+        let equivalence = EquivalenceProperties::new(Arc::new(Schema::new(fields)));
+        let properties = PlanProperties::new(
+            equivalence,
+            Partitioning::UnknownPartitioning(1),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Self { scan, output, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() }
+    }
+
+    fn prepare(&self) -> Result<Prepared> {
+        let prepared = self.scan.prepare()?;
+        MetricBuilder::new(&self.metrics).global_counter("pages_total").add(prepared.total);
+        MetricBuilder::new(&self.metrics).global_counter("pages_read").add(prepared.pages.len());
+        Ok(prepared)
+    }
+
+    /// Runs the scan for whole records, or some of their fields, instead of for columns.
+    pub fn fetch_records(&self, fields: Option<&[Text]>) -> Result<Fetched> {
+        self.prepare()?.fetch(fields)
+    }
+
+    fn run(&self, context: &TaskContext) -> Result<Batches> {
+        let (prepared, schema, inputs) = (self.prepare()?, self.schema(), &self.scan.inputs);
+        let (columns, top) = match &self.output {
+            Output::Rows { columns, top } => {
+                (columns.iter().map(|(_, expr)| Bound::new(expr, inputs)).collect::<Result<Vec<_>>>()?, top)
+            }
+            Output::Groups(grouping) => {
+                let memory = MemoryConsumer::new("grouping").register(context.memory_pool());
+                return Ok(Box::new(std::iter::once(
+                    Grouper::new(grouping, inputs, memory)?.run(&prepared, &schema),
+                )));
+            }
+        };
+        let finalists = top.as_ref().map(|top| top.narrow(&prepared, inputs)).transpose()?;
+        let read = move |page: &Page<'_>, rows: &Rows| project(&columns, &schema, page, rows);
+        // Waves start small, for a reader that wants only the first rows.
+        let (count, mut done, mut wave) =
+            (finalists.as_ref().map_or(prepared.pages.len(), Vec::len), 0, 4 * runtime::cores());
+        let waves = std::iter::from_fn(move || {
+            let range =
+                done..count.min(done + if finalists.is_some() { 64 * runtime::cores() } else { wave });
+            (done, wave) = (range.end, (wave * 4).min(32 * runtime::cores()));
+            (!range.is_empty()).then(|| match &finalists {
+                Some(all) => runtime::map(range.len(), |at| {
+                    read(&prepared.runs.page(all[range.start + at].0)?, &all[range.start + at].1)
+                }),
+                None => prepared.map_range(range, |page, rows| read(page, &rows)),
+            })
+        });
+        Ok(Box::new(waves.flat_map(|wave| {
+            wave.and_then(coalesce)
+                .map_or_else(|error| vec![Err(error)], |batches| batches.into_iter().map(Ok).collect())
+        })))
+    }
+}
+
+fn project(columns: &[Bound], schema: &SchemaRef, page: &Page<'_>, rows: &Rows) -> Result<RecordBatch> {
+    page.prefetch(columns.iter().flat_map(|column| &column.inputs))?;
+    let arrays = columns.iter().map(|column| column.evaluate(page, rows)).collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows.len())),
+    )?)
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |items: &mut dyn Iterator<Item = String>| items.collect::<Vec<_>>().join(", ");
+        write!(
+            f,
+            "ScanExec: {} as of generation {}",
+            self.scan.kind.name(),
+            self.scan.snapshot.generation()
+        )?;
+        if !self.scan.filters.is_empty() {
+            write!(f, ", filter=[{}]", list(&mut self.scan.filters.iter().map(Expr::to_string)))?;
+        }
+        match &self.output {
+            Output::Rows { columns, top } => {
+                write!(
+                    f,
+                    ", columns=[{}]",
+                    list(&mut columns.iter().map(|(field, _)| field.name().clone()))
+                )?;
+                top.as_ref().map_or(Ok(()), |top| write!(f, ", top={} by {}", top.count, top.key))
+            }
+            Output::Groups(Grouping { keys, metrics, .. }) => {
+                let (keys, metrics) = (
+                    list(&mut keys.iter().map(|key| key.expr.to_string())),
+                    list(&mut metrics.iter().map(|metric| metric.name().into())),
+                );
+                write!(f, ", group_by=[{keys}], metrics=[{metrics}]")
+            }
+        }
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "ScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Outcome<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Outcome<SendableRecordBatchStream> {
+        // Nothing is read until the first batch is asked for.
+        let exec = self.clone();
+        let started = std::iter::once_with(move || exec.run(&context));
+        let batches =
+            started.flat_map(|started| started.unwrap_or_else(|error| Box::new(std::iter::once(Err(error)))));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            futures::stream::iter(batches.map(|batch| Ok(batch?))),
+        )))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}

@@ -1,0 +1,144 @@
+//! Scans: the versions of a span that pass a filter, a page at a time, on all cores.
+//!
+//! A scan narrows down in steps, cheapest first: `prune` skips pages by their statistics and the
+//! touch index, `span` picks each page's visible rows, and `predicate` filters those. What is left
+//! feeds rows, a `top` cut or a `group`ing, all within one DataFusion operator, [`ScanExec`].
+
+mod commits;
+mod exec;
+mod fuse;
+mod group;
+mod pages;
+mod predicate;
+mod provider;
+mod prune;
+mod span;
+mod top;
+
+use std::sync::Arc;
+
+use brainlake_sql::{Binder, Expr, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
+pub use commits::CommitsTable;
+pub(crate) use exec::coalesce;
+pub use exec::{Output, ScanExec};
+pub use fuse::Fuse;
+pub(crate) use pages::{Page, PageId, Runs};
+use predicate::Predicate;
+pub use provider::VersionsTable;
+pub use span::Span;
+pub use top::Top;
+
+use crate::{
+    columns::{Block, Rows},
+    fetch::Fetched,
+    runtime,
+    snapshot::Snapshot,
+};
+
+#[derive(Clone, Debug)]
+pub struct Scan {
+    pub snapshot: Snapshot,
+    pub kind: RecordKind,
+    pub span: Span,
+    /// What the columns in expressions refer to.
+    pub inputs: Inputs,
+    /// All must be true.
+    pub filters: Vec<Expr>,
+}
+
+impl Scan {
+    /// A scan with no filter but visibility.
+    pub fn of_tiers(snapshot: &Snapshot, kind: RecordKind, span: Span, tiers: Tiers) -> Result<Self> {
+        let catalogue = snapshot.catalogue();
+        let mut binder =
+            Binder::new(&catalogue, Scope { kind, generation: snapshot.generation, tiers, types: None });
+        Ok(Self {
+            snapshot: snapshot.clone(),
+            kind,
+            span,
+            filters: binder.scope_terms()?,
+            inputs: binder.inputs,
+        })
+    }
+
+    pub(crate) fn prepare(&self) -> Result<Prepared> {
+        let (runs, filter) = (Runs::new(&self.snapshot, self.kind)?, filter::all(&self.filters));
+        let (pages, total) = prune::candidates(self, &runs, &filter)?;
+        // Ahead of the pages, so that resolving ends has all the cores too.
+        pages.chunk_by(|a, b| a.0.run == b.0.run).try_for_each(|run| runs.ends(run[0].0.run).map(drop))?;
+        Ok(Prepared {
+            predicate: Predicate::new(&filter, &self.inputs)?,
+            span: self.span,
+            runs,
+            pages,
+            total,
+        })
+    }
+
+    /// Visits each page's matching rows with all their fields, and gives what each visit gave.
+    pub fn map_blocks<T: Send>(&self, visit: impl Fn(&Block) -> Result<T> + Sync) -> Result<Vec<T>> {
+        self.prepare()?.map(|page, rows| visit(&page.copy(&rows, None)?))
+    }
+}
+
+/// A scan whose pages are chosen.
+pub(crate) struct Prepared {
+    runs: Runs,
+    /// Each page, and the only rows on it that can match where the touch index says so.
+    pages: Vec<(PageId, Option<Vec<u32>>)>,
+    total: usize,
+    span: Span,
+    predicate: Predicate,
+}
+
+impl Prepared {
+    /// The matching rows of one of the chosen pages, if it has any.
+    fn select(&self, at: usize) -> Result<Option<(Page<'_>, Rows)>> {
+        let (id, only) = &self.pages[at];
+        let page = self.runs.page(*id)?;
+        let visible = self.span.select(&page, only.as_deref())?;
+        let rows = self.predicate.filter(&page, visible)?;
+        Ok((!rows.is_empty()).then_some((page, rows)))
+    }
+
+    pub(crate) fn map<T: Send>(&self, visit: impl Fn(&Page<'_>, Rows) -> Result<T> + Sync) -> Result<Vec<T>> {
+        self.map_range(0..self.pages.len(), visit)
+    }
+
+    fn map_range<T: Send>(
+        &self,
+        range: std::ops::Range<usize>,
+        visit: impl Fn(&Page<'_>, Rows) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let each =
+            |at: usize| self.select(range.start + at)?.map(|(page, rows)| visit(&page, rows)).transpose();
+        Ok(runtime::map(range.len(), each)?.into_iter().flatten().collect())
+    }
+
+    fn fold<S: Send>(
+        &self,
+        start: impl Fn() -> S + Sync,
+        step: impl Fn(&mut S, &Page<'_>, Rows) -> Result<()> + Sync,
+    ) -> Result<Vec<S>> {
+        runtime::fold(self.pages.len(), start, |state, at| {
+            self.select(at)?.map_or(Ok(()), |(page, rows)| step(state, &page, rows))
+        })
+    }
+
+    fn fetch(&self, fields: Option<&[Text]>) -> Result<Fetched> {
+        self.map(|page, rows| page.copy(&rows, fields)).map(Fetched::from_blocks)
+    }
+}
+
+/// Keeps the versions that pass a filter, for rows that an index found.
+pub fn retain(versions: &mut Vec<Arc<brainlake_sql::Version>>, filter: &Expr, inputs: &Inputs) -> Result<()> {
+    let block = Block::from_versions(versions)?;
+    let (bound, rows) = (pages::Bound::new(filter, inputs)?, Rows::Range(0..block.len()));
+    let keep = predicate::truth(&bound.apply(
+        bound.inputs.iter().map(|input| block.read(input, &rows)).collect::<Result<_>>()?,
+        rows.len(),
+    )?)?;
+    let mut keep = keep.iter();
+    versions.retain(|_| keep.next() == Some(true));
+    Ok(())
+}

@@ -1,0 +1,266 @@
+//! Segments and the tail behind one face: runs of pages.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::{
+    array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array},
+    datatypes::SchemaRef,
+};
+use brainlake_sql::{Change, Error, Expr, Generation, Input, Inputs, RecordKind, Result};
+use datafusion::{
+    common::tree_node::{Transformed, TreeNode},
+    physical_expr::expressions::Column as ColumnRef,
+};
+use hashbrown::HashMap;
+
+use crate::{
+    columns::{Block, Column, Rows, slot},
+    layer::{self, Ends, PageSpan, Segment},
+    snapshot::{Located, Snapshot},
+    tail,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PageId {
+    pub run: usize,
+    pub index: usize,
+}
+
+/// The versions of one kind: a run for each layer, then one for the tail.
+pub(crate) struct Runs {
+    snapshot: Snapshot,
+    kind: RecordKind,
+    tail: Vec<Arc<Block>>,
+    ends: Vec<OnceLock<Vec<Arc<Ends>>>>,
+}
+
+impl Runs {
+    pub(crate) fn new(snapshot: &Snapshot, kind: RecordKind) -> Result<Self> {
+        let (tail, runs) =
+            (snapshot.shelf.tail.pages(kind, snapshot.generation)?, snapshot.shelf.layers.len() + 1);
+        Ok(Self {
+            snapshot: snapshot.clone(),
+            kind,
+            tail,
+            ends: (0..runs).map(|_| OnceLock::new()).collect(),
+        })
+    }
+
+    fn segment(&self, run: usize) -> Option<&Segment> {
+        self.snapshot.shelf.layers.get(run)?.segment(self.kind).map(Arc::as_ref)
+    }
+
+    fn page_rows(&self, run: usize) -> usize {
+        if run < self.snapshot.shelf.layers.len() { layer::PAGE_ROWS } else { tail::PAGE_ROWS }
+    }
+
+    pub(super) fn tail_pages(&self) -> impl ExactSizeIterator<Item = PageId> {
+        (0..self.tail.len()).map(|index| PageId { run: self.snapshot.shelf.layers.len(), index })
+    }
+
+    /// The page that a version lies on, and its row there.
+    pub(crate) fn place(&self, located: Located) -> (PageId, usize) {
+        let rows = self.page_rows(located.run());
+        (PageId { run: located.run(), index: located.row() / rows }, located.row() % rows)
+    }
+
+    pub(crate) fn page(&self, id: PageId) -> Result<Page<'_>> {
+        let segment = self.segment(id.run);
+        let block =
+            segment.map_or_else(|| Ok(Arc::clone(&self.tail[id.index])), |segment| segment.page(id.index))?;
+        Ok(Page { runs: self, id, segment, block })
+    }
+
+    /// The ends that later runs, up to the snapshot's generation, give to a run's rows.
+    pub(super) fn ends(&self, run: usize) -> Result<&[Arc<Ends>]> {
+        if let Some(ends) = self.ends[run].get() {
+            return Ok(ends);
+        }
+        let (snapshot, segment, mut ends) = (&self.snapshot, self.segment(run), Vec::new());
+        for (_, later) in snapshot
+            .segments(self.kind)
+            .filter(|(later, segment)| *later > run && segment.entry.born.0 <= snapshot.generation)
+        {
+            ends.extend(segment.map(|segment| segment.ended_by(later)).transpose()?.flatten());
+        }
+        if !self.tail.is_empty() {
+            ends.push(snapshot.shelf.tail.ends(self.kind, segment)?);
+        }
+        ends.retain(|ends| !ends.is_empty());
+        Ok(self.ends[run].get_or_init(|| ends))
+    }
+}
+
+pub(crate) struct Page<'a> {
+    runs: &'a Runs,
+    pub id: PageId,
+    segment: Option<&'a Segment>,
+    pub block: Arc<Block>,
+}
+
+impl Page<'_> {
+    /// Makes sure that the block has these slots.
+    pub(crate) fn fill(&self, slots: &[usize]) -> Result<()> {
+        self.segment.map_or(Ok(()), |segment| segment.fill(&self.block, self.id.index, slots))
+    }
+
+    pub(super) fn column(&self, slot: usize) -> Result<&Column> {
+        self.fill(&[slot])?;
+        self.block.column(slot)
+    }
+
+    /// The page's first row within its run.
+    pub(super) fn start(&self) -> usize {
+        self.id.index * self.runs.page_rows(self.id.run)
+    }
+
+    /// How many rows the page's run has, as far as they share dictionaries.
+    pub(super) fn run_rows(&self) -> usize {
+        self.segment.map_or(self.block.len(), Segment::rows)
+    }
+
+    pub(super) fn ends(&self) -> Result<&[Arc<Ends>]> {
+        self.runs.ends(self.id.run)
+    }
+
+    pub(super) fn span(&self) -> Result<PageSpan> {
+        if let Some(segment) = self.segment {
+            return Ok(segment.spans()?[self.id.index]);
+        }
+        let (born, rows) = (self.block.column(slot::BORN)?.ints(), self.block.len());
+        let removals = self.block.column(slot::CHANGE)?.ints().contains(&(Change::Removed as i64));
+        Ok(PageSpan {
+            rows,
+            born: (born[0], born[rows - 1]),
+            until: (Generation::MAX, Generation::MAX),
+            removals: (removals, false),
+        })
+    }
+
+    /// Fetches what several inputs need, in one request.
+    pub(super) fn prefetch<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
+        let mut slots = Vec::new();
+        inputs.into_iter().for_each(|input| self.block.layout().needs(input, &mut slots));
+        self.fill(&slots)
+    }
+
+    /// The input's column, if it is held as dictionary codes.
+    pub(super) fn codes(
+        &self,
+        input: &Input,
+    ) -> Result<Option<(&arrow::array::UInt32Array, &Arc<arrow::array::StringArray>)>> {
+        let Some(slot) = self.block.layout().direct(input).filter(|_| matches!(input, Input::Field(..)))
+        else {
+            return Ok(None);
+        };
+        Ok(if let Column::Codes(codes, dictionary) = self.column(slot)? {
+            Some((codes, dictionary))
+        } else {
+            None
+        })
+    }
+
+    /// When rows ended, as far as the snapshot can know.
+    fn until(&self, rows: &Rows) -> Result<Int64Array> {
+        let (stored, start) = (self.column(slot::UNTIL)?, self.start());
+        let mut until: Vec<_> = (0..self.block.len()).map(|row| stored.int(row)).collect();
+        for (row, end) in self.ends()?.iter().flat_map(|ends| ends.within(start..start + self.block.len())) {
+            until[row - start] = Some(end);
+        }
+        Ok(rows
+            .iter()
+            .map(|row| until[row].filter(|until| *until <= self.runs.snapshot.generation))
+            .collect())
+    }
+
+    fn stamps(&self, generations: &Int64Array) -> Result<Int64Array> {
+        let (snapshot, mut known) = (&self.runs.snapshot, HashMap::new());
+        let mut page: Option<Arc<layer::Commits>> = None;
+        let mut stamp = |generation: Generation| {
+            if let Some(stamp) = page
+                .as_ref()
+                .and_then(|page| page.stamps.ints().get(usize::try_from(generation - page.first).ok()?))
+            {
+                return Ok(*stamp);
+            }
+            if generation > snapshot.shelf.tail.after {
+                return Ok(*known
+                    .entry(generation)
+                    .or_insert_with(|| snapshot.shelf.tail.batch(generation).stamp));
+            }
+            let page = page.insert(snapshot.time_page(generation)?);
+            Ok(page.stamps.ints()[(generation - page.first) as usize])
+        };
+        generations.iter().map(|generation| generation.map(&mut stamp).transpose()).collect()
+    }
+
+    pub(super) fn read(&self, input: &Input, rows: &Rows) -> Result<ArrayRef> {
+        match input {
+            Input::Locator => {
+                let first = Located::new(self.id.run, self.start()).0;
+                Ok(Arc::new(UInt64Array::from_iter_values(rows.iter().map(|row| first + row as u64))))
+            }
+            Input::UntilGeneration => Ok(Arc::new(self.until(rows)?)),
+            Input::ValidTo => Column::Int(self.stamps(&self.until(rows)?)?).into_array(&input.data_type()),
+            _ => {
+                self.prefetch([input])?;
+                let was_parsed = self.block.is_parsed();
+                let array = self.block.read(input, rows);
+                if let Some(segment) = self.segment.filter(|_| was_parsed != self.block.is_parsed()) {
+                    segment.reweigh(&self.block, self.id.index);
+                }
+                array
+            }
+        }
+    }
+}
+
+/// An expression, with just the inputs that it uses.
+#[derive(Debug)]
+pub(super) struct Bound {
+    pub expr: Expr,
+    pub inputs: Vec<Input>,
+    schema: SchemaRef,
+}
+
+impl Bound {
+    pub(super) fn new(expr: &Expr, all: &Inputs) -> Result<Self> {
+        let mut used = Inputs::default();
+        let renumber = |node: Expr| match node.downcast_ref::<ColumnRef>() {
+            Some(column) => Ok(all
+                .at(column.index())
+                .map(|(name, input)| Transformed::yes(used.add(name, input.clone())))?),
+            None => Ok(Transformed::no(node)),
+        };
+        let expr = Arc::clone(expr).transform_up(renumber)?.data;
+        Ok(Self {
+            expr,
+            schema: used.schema(),
+            inputs: used.iter().map(|(_, input)| input.clone()).collect(),
+        })
+    }
+
+    /// The input, if the expression is nothing more.
+    pub(super) fn as_input(&self) -> Option<&Input> {
+        self.inputs.first().filter(|_| self.expr.downcast_ref::<ColumnRef>().is_some())
+    }
+
+    pub(super) fn apply(&self, columns: Vec<ArrayRef>, len: usize) -> Result<ArrayRef> {
+        let batch = RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(len)),
+        )?;
+        self.expr.evaluate(&batch).and_then(|value| value.into_array(len)).map_err(Error::from)
+    }
+
+    pub(super) fn evaluate(&self, page: &Page<'_>, rows: &Rows) -> Result<ArrayRef> {
+        match self.as_input() {
+            Some(input) => page.read(input, rows),
+            None => self.apply(
+                self.inputs.iter().map(|input| page.read(input, rows)).collect::<Result<_>>()?,
+                rows.len(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Which versions a scan is about, by when they were born and when they ended.
+
+use std::ops::Range;
+
+use arrow::{array::Array, buffer::BooleanBuffer};
+use brainlake_sql::{Change, Generation, Result};
+
+use super::Page;
+use crate::{
+    columns::{Column, Rows, set_rows, slot},
+    layer::PageSpan,
+};
+
+const OPEN: Generation = Generation::MAX;
+
+/// Both ranges leave out their first generation and include their second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    born: (Generation, Generation),
+    until: (Generation, Generation),
+    removals: bool,
+}
+
+/// A range of a page's rows, and which of those are in, if not all.
+pub(super) struct Selection {
+    pub range: Range<usize>,
+    pub mask: Option<BooleanBuffer>,
+}
+
+impl Selection {
+    pub(super) fn keep(&mut self, bits: BooleanBuffer) {
+        self.mask = Some(self.mask.take().map_or_else(|| bits.clone(), |mask| &mask & &bits));
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.mask.as_ref().map_or(self.range.len(), BooleanBuffer::count_set_bits)
+    }
+
+    pub(super) fn rows(&self) -> Rows {
+        match &self.mask {
+            Some(mask) if self.count() < self.range.len() => Rows::List(set_rows(mask, self.range.start)),
+            _ => Rows::Range(self.range.clone()),
+        }
+    }
+}
+
+impl Span {
+    /// The state at a generation.
+    pub fn alive_at(generation: Generation) -> Self {
+        Self::born_between(0, generation)
+    }
+
+    /// Every version born in `(a, b]`, removals included.
+    pub fn versions(a: Generation, b: Generation) -> Self {
+        Self { born: (a, b), until: (0, OPEN), removals: true }
+    }
+
+    /// What is alive at `b` and was not at `a`.
+    pub(crate) fn born_between(a: Generation, b: Generation) -> Self {
+        Self { born: (a, b), until: (b, OPEN), removals: false }
+    }
+
+    /// What was alive at `a` and is not at `b`.
+    pub(crate) fn ended_between(a: Generation, b: Generation) -> Self {
+        Self { born: (0, a), until: (a, b), removals: false }
+    }
+
+    pub(super) fn overlaps(&self, (first, last): (Generation, Generation)) -> bool {
+        first <= self.born.1 && last > self.born.0
+    }
+
+    /// Whether a page can hold any of the span. `ended_later` says whether later runs end its rows.
+    pub(super) fn admits(&self, page: &PageSpan, ended_later: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        let possible =
+            self.overlaps(page.born) && page.until.1 > self.until.0 && (self.removals || !page.removals.1);
+        Ok(possible && (page.until.0 <= self.until.1 || (page.until.1 == OPEN && ended_later()?)))
+    }
+
+    /// The page's rows that are in the span, and among `only`, if given.
+    pub(super) fn select(&self, page: &Page<'_>, only: Option<&[u32]>) -> Result<Selection> {
+        let stats = page.span()?;
+        let cut = |generation: Generation| match generation {
+            _ if generation < stats.born.0 => Ok(0),
+            _ if generation >= stats.born.1 => Ok(stats.rows),
+            _ => page.column(slot::BORN).map(|born| born.ints().partition_point(|born| *born <= generation)),
+        };
+        let end = cut(self.born.1)?;
+        let range = cut(self.born.0)?.min(end)..end;
+        let mut selection = Selection { range: range.clone(), mask: None };
+        if let Some(only) = only {
+            let mut bits = vec![false; stats.rows];
+            only.iter().for_each(|row| bits[*row as usize] = true);
+            selection.keep(bits[range.clone()].into());
+        }
+        if stats.removals.0 && !self.removals {
+            let changes = &page.column(slot::CHANGE)?.ints()[range.clone()];
+            selection.keep(BooleanBuffer::collect_bool(changes.len(), |row| {
+                changes[row] != Change::Removed as i64
+            }));
+        }
+        if let Some(ended) = ended(page, &stats, &range, self.until.0)? {
+            selection.keep(!&ended);
+        }
+        if self.until.1 < stats.until.1 {
+            selection.keep(
+                ended(page, &stats, &range, self.until.1)?
+                    .unwrap_or_else(|| BooleanBuffer::new_unset(range.len())),
+            );
+        }
+        Ok(selection)
+    }
+}
+
+/// Which of the rows had ended by a generation, if any may have.
+fn ended(
+    page: &Page<'_>,
+    stats: &PageSpan,
+    range: &Range<usize>,
+    by: Generation,
+) -> Result<Option<BooleanBuffer>> {
+    let mut ended = None;
+    if stats.until.0 <= by
+        && let Column::Int(until) = page.column(slot::UNTIL)?.slice(range)
+    {
+        let bits = crate::columns::pack(until.values(), |until| until <= by);
+        ended = Some(until.nulls().map_or_else(|| bits.clone(), |set| &bits & set.inner()));
+    }
+    if stats.until.1 == OPEN && by > stats.born.0 {
+        let start = page.start();
+        for bits in
+            page.ends()?.iter().filter_map(|ends| ends.ended(start + range.start..start + range.end, by))
+        {
+            ended = Some(ended.map_or_else(|| bits.clone(), |ended| &ended | &bits));
+        }
+    }
+    Ok(ended)
+}

@@ -1,0 +1,256 @@
+//! A brain as of one generation, and the look-ups that need no plan.
+
+use std::sync::Arc;
+
+use brainlake_sql::{Catalogue, Error, Generation, RecordKind, Result, Stamp, Text, Version};
+use hashbrown::HashMap;
+use parking_lot::RwLock;
+
+use crate::{
+    layer::{Commit, Commits, EdgeKey, Entry, Layer, Segment, TimeIndex},
+    tail::Tail,
+};
+
+/// Where the versions lie at some moment. Every generation so far can be read from it.
+#[derive(Clone)]
+pub(crate) struct Shelf {
+    /// Oldest first.
+    pub layers: Vec<Arc<Layer>>,
+    pub tail: Arc<Tail>,
+    pub fields: Arc<RwLock<Arc<Catalogue>>>,
+}
+
+impl Shelf {
+    /// Adds the newest layer, which takes over its generations from the tail.
+    pub(crate) fn push(&mut self, layer: Arc<Layer>) {
+        self.tail = Arc::new(self.tail.beyond(layer.entry.through));
+        self.layers.push(layer);
+    }
+}
+
+/// Where a version lies. It means something only to the snapshot that gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Located(pub u64);
+
+impl Located {
+    /// A run is a layer's index, or the number of layers for the tail.
+    pub(crate) fn new(run: usize, row: usize) -> Self {
+        Self((run as u64) << 32 | row as u64)
+    }
+
+    pub(crate) fn run(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    pub(crate) fn row(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+enum Hit<'a> {
+    Tail(u32, Arc<Version>),
+    Layer(usize, &'a Segment, Entry),
+}
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub(crate) shelf: Arc<Shelf>,
+    pub(crate) generation: Generation,
+}
+
+impl std::fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Snapshot({})", self.generation)
+    }
+}
+
+impl Snapshot {
+    pub fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    /// The same brain as of an earlier generation.
+    pub fn at(mut self, generation: Generation) -> Self {
+        self.generation = generation.clamp(0, self.generation);
+        self
+    }
+
+    /// The field catalogue. Holding it for long makes commits copy it.
+    pub fn catalogue(&self) -> Arc<Catalogue> {
+        Arc::clone(&self.shelf.fields.read())
+    }
+
+    /// The segments of one kind, oldest first, each with its run.
+    pub(crate) fn segments(
+        &self,
+        kind: RecordKind,
+    ) -> impl DoubleEndedIterator<Item = (usize, &Arc<Segment>)> {
+        self.shelf.layers.iter().enumerate().filter_map(move |(run, layer)| Some((run, layer.segment(kind)?)))
+    }
+
+    /// Whether any version of a kind may have been written.
+    pub fn may_hold(&self, kind: RecordKind) -> bool {
+        self.segments(kind).next().is_some() || self.generation > self.shelf.tail.after
+    }
+
+    #[inline]
+    fn hit(&self, kind: RecordKind, id: &str, generation: Generation) -> Result<Option<Hit<'_>>> {
+        let generation = generation.min(self.generation);
+        if let Some((row, version)) = self.shelf.tail.find(kind, id, generation) {
+            return Ok(Some(Hit::Tail(row, version)));
+        }
+        for (run, segment) in self.segments(kind).rev() {
+            if let Some(entry) = segment.find(id, generation)? {
+                return Ok(Some(Hit::Layer(run, segment, entry)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where the id's newest version as of a generation lies. It may be a removal.
+    pub fn locate(&self, kind: RecordKind, id: &str, generation: Generation) -> Result<Option<Located>> {
+        Ok(self.hit(kind, id, generation)?.map(|hit| match hit {
+            Hit::Tail(row, _) => Located::new(self.shelf.layers.len(), row as usize),
+            Hit::Layer(run, _, entry) => Located::new(run, entry.row as usize),
+        }))
+    }
+
+    /// The id's newest version, which may be a removal.
+    pub fn version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
+        Ok(match self.hit(kind, id, self.generation)? {
+            Some(Hit::Tail(_, version)) => Some(version),
+            Some(Hit::Layer(_, segment, entry)) => Some(Arc::new(segment.version(entry, id.into())?)),
+            None => None,
+        })
+    }
+
+    /// The newest `limit` versions of an id that were born after `since`, oldest first.
+    pub fn history(
+        &self,
+        kind: RecordKind,
+        id: &str,
+        since: Generation,
+        limit: usize,
+    ) -> Result<Vec<Arc<Version>>> {
+        let mut versions = if self.generation > self.shelf.tail.after {
+            self.shelf.tail.history(kind, id)
+        } else {
+            Vec::new()
+        };
+        versions.retain(|version| since < version.born && version.born <= self.generation);
+        versions.reverse();
+        versions.truncate(limit);
+        let shared = Text::from(id);
+        for (_, segment) in self
+            .segments(kind)
+            .rev()
+            .filter(|(_, segment)| segment.entry.born.1 > since && segment.may_hold(id, self.generation))
+        {
+            let (mut entries, room) = (Vec::with_capacity(8), limit - versions.len());
+            if room == 0 {
+                break;
+            }
+            segment.touch.visit(id, since, self.generation, |entry| {
+                entries.push(entry);
+                entries.len() < room
+            })?;
+            for entry in entries {
+                versions.push(Arc::new(segment.version(entry, Text::clone(&shared))?));
+            }
+        }
+        versions.reverse();
+        Ok(versions)
+    }
+
+    /// The first version of an id that was born after a generation.
+    pub fn successor(
+        &self,
+        kind: RecordKind,
+        id: &str,
+        generation: Generation,
+    ) -> Result<Option<Generation>> {
+        for (_, segment) in self
+            .segments(kind)
+            .filter(|(_, segment)| segment.entry.born.1 > generation && segment.may_hold(id, self.generation))
+        {
+            let mut first = None;
+            segment.touch.visit(id, generation, self.generation, |entry| {
+                first = Some(entry.born);
+                true
+            })?;
+            if first.is_some() {
+                return Ok(first);
+            }
+        }
+        let later = self
+            .shelf
+            .tail
+            .history(kind, id)
+            .into_iter()
+            .map(|version| version.born)
+            .find(|born| *born > generation);
+        Ok(later.filter(|born| *born <= self.generation))
+    }
+
+    /// The live relations whose key from one end starts with `prefix`, in no order.
+    pub fn edges(&self, prefix: &EdgeKey) -> Result<Vec<Arc<Version>>> {
+        // One relation holds a key at a time, so only the newest version to have it can be alive.
+        let mut newest: HashMap<String, Hit<'_>> = HashMap::new();
+        for (run, segment) in
+            self.segments(RecordKind::Relation).filter(|(_, segment)| segment.entry.born.0 <= self.generation)
+        {
+            if let Some(edges) = &segment.edges {
+                edges.visit_prefix(prefix.as_str(), self.generation, |key, entry| {
+                    drop(newest.insert(key.into(), Hit::Layer(run, segment, entry)))
+                })?;
+            }
+        }
+        self.shelf.tail.visit_edges(prefix.as_str(), self.generation, |key, version| {
+            drop(newest.insert(key.into(), Hit::Tail(0, version)))
+        });
+        let mut alive = Vec::with_capacity(newest.len());
+        for hit in newest.into_values() {
+            let (id, born) = match hit {
+                Hit::Tail(_, version) => (Text::clone(&version.id), version.born),
+                Hit::Layer(_, segment, entry) => (segment.id_at(entry.row)?, entry.born),
+            };
+            alive.extend(self.version(RecordKind::Relation, &id)?.filter(|current| current.born == born));
+        }
+        Ok(alive)
+    }
+
+    pub(crate) fn time_indexes(&self) -> impl DoubleEndedIterator<Item = &TimeIndex> {
+        self.shelf.layers.iter().filter_map(|layer| layer.time.as_ref())
+    }
+
+    /// The page of the time index that holds a generation which is in a layer.
+    pub(crate) fn time_page(&self, generation: Generation) -> Result<Arc<Commits>> {
+        let index = self.time_indexes().rfind(|index| index.first <= generation);
+        index
+            .ok_or_else(|| Error::internal(format!("generation {generation} is in no layer")))?
+            .page_of(generation)
+    }
+
+    /// The commit that made a generation from 1 to this snapshot's.
+    pub fn commit(&self, generation: Generation) -> Result<Commit> {
+        if !(1..=self.generation).contains(&generation) {
+            return Err(Error::internal(format!("generation {generation} has no commit")));
+        }
+        if generation > self.shelf.tail.after {
+            let batch = self.shelf.tail.batch(generation);
+            return Ok(Commit { generation, timestamp: batch.stamp, meta: batch.meta.clone() });
+        }
+        let page = self.time_page(generation)?;
+        page.at((generation - page.first) as usize)
+    }
+
+    /// The newest generation stamped at or before `stamp`, or 0.
+    pub fn generation_at(&self, stamp: Stamp) -> Result<Generation> {
+        if let Some(generation) = self.shelf.tail.newest_at(stamp, self.generation) {
+            return Ok(generation);
+        }
+        let mut found =
+            self.time_indexes().rev().filter_map(|index| index.newest_at(stamp, self.generation).transpose());
+        found.next().unwrap_or(Ok(0))
+    }
+}

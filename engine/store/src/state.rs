@@ -1,0 +1,134 @@
+//! What the log says up to some position. Applying records is the only way that it changes.
+
+use std::{collections::HashMap, sync::Arc};
+
+use brainlake_sql::{Catalogue, Generation, Stamp};
+use parking_lot::RwLock;
+
+use crate::{
+    files::Files,
+    layer::{Layer, LayerEntry},
+    ledger::Ledger,
+    log::{Notice, Position, Record},
+    manifest::Manifest,
+    snapshot::{Shelf, Snapshot},
+    tail::Tail,
+};
+
+pub(crate) struct State {
+    pub brain: String,
+    /// The next record to read.
+    pub position: Position,
+    /// Where the manifest that this began from stands. Earlier records only refill the tail.
+    folded: Position,
+    pub generation: Generation,
+    pub stamp: Option<Stamp>,
+    pub fence: Position,
+    pub counts: Ledger,
+    pub shelf: Arc<Shelf>,
+}
+
+impl State {
+    /// The state from which to read on. Layers that `earlier` has open keep their cached pages.
+    pub(crate) fn from_manifest(files: &Arc<Files>, manifest: Manifest, earlier: &[Arc<Layer>]) -> Self {
+        let Manifest { brain, position, tail, generation, stamp, fence, layers, counts, fields } = manifest;
+        let open: HashMap<&str, &Arc<Layer>> =
+            earlier.iter().map(|layer| (&*layer.entry.name, layer)).collect();
+        let reopen = |entry: LayerEntry| {
+            open.get(&*entry.name).map(|layer| Arc::clone(layer)).unwrap_or_else(|| Layer::open(files, entry))
+        };
+        let layers: Vec<_> = layers.into_iter().map(reopen).collect();
+        let empty = Arc::new(Tail::new(layers.last().map_or(0, |layer| layer.entry.through)));
+        let shelf = Arc::new(Shelf { layers, tail: empty, fields: Arc::new(RwLock::new(fields)) });
+        Self { brain, position: tail, folded: position, generation, stamp, fence, counts, shelf }
+    }
+
+    pub(crate) fn to_manifest(&self) -> Manifest {
+        Manifest {
+            brain: self.brain.clone(),
+            position: self.position,
+            tail: self.shelf.tail.first_position().unwrap_or(self.position),
+            generation: self.generation,
+            stamp: self.stamp,
+            fence: self.fence,
+            layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
+            counts: self.counts.clone(),
+            fields: Arc::clone(&self.shelf.fields.read()),
+        }
+    }
+
+    /// Whether the log has given all that the manifest says it holds.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.position >= self.folded
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot { shelf: Arc::clone(&self.shelf), generation: self.generation }
+    }
+
+    /// Whether a job's result still applies. Another writer may have done the same job first.
+    pub(crate) fn accepts(&self, notice: &Notice) -> bool {
+        match notice {
+            Notice::Create { .. } => self.position == 0,
+            Notice::Checkpoint { begun, after, .. } => {
+                *begun >= self.fence && *after == self.shelf.tail.after
+            }
+            Notice::Compact { begun, replaced, .. } => *begun >= self.fence && self.find(replaced).is_some(),
+            Notice::Load { begun, .. } => *begun >= self.fence && self.shelf.tail.after == self.generation,
+            Notice::Sweep { .. } | Notice::Close => true,
+        }
+    }
+
+    fn find(&self, names: &[String]) -> Option<usize> {
+        self.shelf
+            .layers
+            .windows(names.len().max(1))
+            .position(|layers| layers.iter().map(|layer| &layer.entry.name).eq(names))
+    }
+
+    /// Applies the next record, or says why it cannot follow.
+    pub(crate) fn apply(&mut self, files: &Arc<Files>, record: Record) -> Result<(), &'static str> {
+        match record {
+            Record::Commit(batch) if !self.is_whole() => self.shelf.tail.push(self.position, Arc::new(batch)),
+            Record::Notice(_) if !self.is_whole() => {}
+            Record::Commit(batch) if batch.generation == self.generation + 1 => {
+                (self.generation, self.stamp) = (batch.generation, Some(batch.stamp));
+                self.counts.absorb(&batch.tally);
+                self.grow_catalogue(|fields| {
+                    batch.facts.iter().for_each(|fact| fields.observe_version(fact.kind, &fact.version))
+                });
+                self.shelf.tail.push(self.position, Arc::new(batch));
+            }
+            Record::Notice(notice) if self.accepts(&notice) => self.apply_notice(files, notice),
+            _ => return Err("a record does not follow from those before it"),
+        }
+        self.position += 1;
+        Ok(())
+    }
+
+    fn grow_catalogue(&self, grow: impl FnOnce(&mut Catalogue)) {
+        // This copies only while a query is being compiled against it.
+        grow(Arc::make_mut(&mut self.shelf.fields.write()));
+    }
+
+    fn apply_notice(&mut self, files: &Arc<Files>, notice: Notice) {
+        let mut shelf = Shelf::clone(&self.shelf);
+        match notice {
+            Notice::Create { brain } => self.brain = brain,
+            Notice::Checkpoint { layer, .. } => shelf.push(Layer::open(files, *layer)),
+            Notice::Compact { replaced, layer, .. } => {
+                let first = self.find(&replaced).unwrap_or_default();
+                shelf.layers.splice(first..first + replaced.len(), [Layer::open(files, *layer)]);
+            }
+            Notice::Load { layers, stamp, tally, fields, .. } => {
+                layers.into_iter().for_each(|layer| shelf.push(Layer::open(files, layer)));
+                (self.generation, self.stamp) = (shelf.tail.after, stamp.or(self.stamp));
+                self.counts.absorb(&tally);
+                self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
+            }
+            Notice::Sweep { before } => self.fence = self.fence.max(before),
+            Notice::Close => {}
+        }
+        self.shelf = Arc::new(shelf);
+    }
+}

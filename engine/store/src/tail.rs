@@ -1,0 +1,241 @@
+//! The commits that are in the log but in no layer yet, indexed in memory.
+//!
+//! A tail only grows, so readers share it and look no further than their generation. A checkpoint
+//! replaces it with a shorter one.
+
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+
+use brainlake_sql::{Generation, RecordKind, Result, Stamp, Text, Version};
+use hashbrown::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+use crate::{
+    columns::{Block, Column},
+    layer::{Commits, Draft, EdgeKey, End, Ends, Segment, Versions},
+    log::{Batch, Fact, Position},
+};
+
+/// Small, because a scan after a write builds the last page again.
+pub(crate) const PAGE_ROWS: usize = 1024;
+
+#[derive(Default)]
+struct Table {
+    facts: Vec<Fact>,
+    /// Each id's rows, oldest first.
+    ids: HashMap<Text, Vec<u32>>,
+}
+
+impl Table {
+    fn newest(&self, rows: &[u32], generation: Generation) -> Option<(u32, Arc<Version>)> {
+        let row = *rows[..rows.partition_point(|row| self.facts[*row as usize].version.born <= generation)]
+            .last()?;
+        Some((row, Arc::clone(&self.facts[row as usize].version)))
+    }
+
+    fn through(&self, generation: Generation) -> &[Fact] {
+        &self.facts[..self.facts.partition_point(|fact| fact.version.born <= generation)]
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    batches: Vec<(Position, Arc<Batch>)>,
+    stamps: Vec<Stamp>,
+    tables: [Table; 2],
+    edges: BTreeMap<EdgeKey, Vec<u32>>,
+    size: Size,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Size {
+    pub facts: usize,
+    pub bytes: usize,
+}
+
+/// The ends given to one segment, and how many facts have been looked at for them.
+type Resolved = (usize, Arc<Ends>);
+
+pub(crate) struct Tail {
+    /// The last generation that is in a layer.
+    pub after: Generation,
+    contents: RwLock<Contents>,
+    pages: [Mutex<Vec<Arc<Block>>>; 2],
+    /// By the id of the segment, or none for the tail's own rows.
+    ends: [Mutex<HashMap<Option<u64>, Resolved>>; 2],
+}
+
+impl Tail {
+    pub(crate) fn new(after: Generation) -> Self {
+        Self { after, contents: RwLock::default(), pages: Default::default(), ends: Default::default() }
+    }
+
+    pub(crate) fn push(&self, position: Position, batch: Arc<Batch>) {
+        let contents = &mut *self.contents.write();
+        for fact in &batch.facts {
+            let table = &mut contents.tables[fact.kind as usize];
+            let row = table.facts.len() as u32;
+            table.ids.entry(Text::clone(&fact.version.id)).or_default().push(row);
+            table.facts.push(fact.clone());
+            if fact.kind == RecordKind::Relation && fact.version.is_alive() {
+                [End::Source, End::Target].into_iter().for_each(|end| {
+                    contents.edges.entry(EdgeKey::of(&fact.version, end)).or_default().push(row)
+                });
+            }
+            contents.size.bytes += fact.version.fields.size();
+        }
+        contents.size.facts += batch.facts.len();
+        contents.stamps.push(batch.stamp);
+        contents.batches.push((position, batch));
+    }
+
+    /// The tail that is left once the generations up to `through` are in a layer.
+    pub(crate) fn beyond(&self, through: Generation) -> Self {
+        let rest = Self::new(through);
+        let contents = self.contents.read();
+        contents
+            .batches
+            .iter()
+            .filter(|(_, batch)| batch.generation > through)
+            .for_each(|(position, batch)| rest.push(*position, Arc::clone(batch)));
+        rest
+    }
+
+    pub(crate) fn size(&self) -> Size {
+        self.contents.read().size
+    }
+
+    pub(crate) fn first_position(&self) -> Option<Position> {
+        self.contents.read().batches.first().map(|(position, _)| *position)
+    }
+
+    /// The id's newest version at or before a generation, and its row.
+    #[inline]
+    pub(crate) fn find(
+        &self,
+        kind: RecordKind,
+        id: &str,
+        generation: Generation,
+    ) -> Option<(u32, Arc<Version>)> {
+        if generation <= self.after {
+            return None;
+        }
+        let contents = self.contents.read();
+        let table = &contents.tables[kind as usize];
+        table.newest(table.ids.get(id)?, generation)
+    }
+
+    /// The id's versions, oldest first.
+    pub(crate) fn history(&self, kind: RecordKind, id: &str) -> Vec<Arc<Version>> {
+        let contents = self.contents.read();
+        let table = &contents.tables[kind as usize];
+        table
+            .ids
+            .get(id)
+            .into_iter()
+            .flatten()
+            .map(|row| Arc::clone(&table.facts[*row as usize].version))
+            .collect()
+    }
+
+    /// Visits, for each edge key with a prefix, the newest version that had it by a generation.
+    pub(crate) fn visit_edges(
+        &self,
+        prefix: &str,
+        generation: Generation,
+        mut visit: impl FnMut(&str, Arc<Version>),
+    ) {
+        let contents = self.contents.read();
+        let edges = contents.edges.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        for (key, rows) in edges.take_while(|(key, _)| key.as_str().starts_with(prefix)) {
+            if let Some((_, version)) =
+                contents.tables[RecordKind::Relation as usize].newest(rows, generation)
+            {
+                visit(key.as_str(), version);
+            }
+        }
+    }
+
+    /// The commit of a generation that is in the tail.
+    pub(crate) fn batch(&self, generation: Generation) -> Arc<Batch> {
+        Arc::clone(&self.contents.read().batches[(generation - self.after - 1) as usize].1)
+    }
+
+    /// The newest generation up to `through` that is stamped at or before `stamp`.
+    pub(crate) fn newest_at(&self, stamp: Stamp, through: Generation) -> Option<Generation> {
+        let contents = self.contents.read();
+        let row = contents.stamps[..(through - self.after).max(0) as usize]
+            .iter()
+            .rposition(|other| *other <= stamp)?;
+        Some(self.after + 1 + row as i64)
+    }
+
+    pub(crate) fn commits(&self, through: Generation) -> Result<Commits> {
+        let (contents, count) = (self.contents.read(), (through - self.after).max(0) as usize);
+        let meta = Column::from_texts(
+            contents.batches[..count]
+                .iter()
+                .map(|(_, batch)| batch.meta.as_ref().map(|meta| meta.to_tagged())),
+        )?;
+        Ok(Commits {
+            first: self.after + 1,
+            stamps: Column::Int(contents.stamps[..count].to_vec().into()),
+            meta,
+        })
+    }
+
+    /// The versions up to a generation, and perhaps some later ones, in columns.
+    pub(crate) fn pages(&self, kind: RecordKind, through: Generation) -> Result<Vec<Arc<Block>>> {
+        let mut pages = self.pages[kind as usize].lock();
+        let rows = self.contents.read().tables[kind as usize].through(through).len();
+        while pages.iter().map(|page| page.len()).sum::<usize>() < rows {
+            pages.pop_if(|last| last.len() < PAGE_ROWS);
+            let versions: Vec<_> = self.contents.read().tables[kind as usize].facts
+                [pages.len() * PAGE_ROWS..]
+                .iter()
+                .take(PAGE_ROWS)
+                .map(|fact| Arc::clone(&fact.version))
+                .collect();
+            pages.push(Arc::new(Block::from_versions(&versions)?));
+        }
+        Ok(pages[..rows.div_ceil(PAGE_ROWS)].to_vec())
+    }
+
+    /// The ends that the tail gives to the rows of a segment or, without one, to its own.
+    pub(crate) fn ends(&self, kind: RecordKind, segment: Option<&Segment>) -> Result<Arc<Ends>> {
+        let mut resolved = self.ends[kind as usize].lock();
+        let (seen, ends) =
+            resolved.entry(segment.map(Segment::id)).or_insert_with(|| (0, Arc::new(Ends::new(Vec::new()))));
+        let fresh = self.contents.read().tables[kind as usize].facts[*seen..].to_vec();
+        let mut found = Vec::new();
+        for (version, ended) in fresh.iter().filter_map(|fact| Some((&fact.version, fact.ends?))) {
+            let row = match segment {
+                Some(segment) => segment.row_of(&version.id, ended)?,
+                None => self.find(kind, &version.id, ended).map(|(row, _)| row),
+            };
+            found.extend(row.map(|row| (row, version.born)));
+        }
+        if !found.is_empty() {
+            *ends = Arc::new(Ends::new(
+                ends.within(0..usize::MAX).map(|(row, until)| (row as u32, until)).chain(found).collect(),
+            ));
+        }
+        *seen += fresh.len();
+        Ok(Arc::clone(ends))
+    }
+
+    /// The layer that would hold the generations up to `through`.
+    pub(crate) fn draft(&self, through: Generation) -> Result<Draft> {
+        let versions = |kind: RecordKind| -> Result<Option<Versions>> {
+            let facts = self.contents.read().tables[kind as usize].through(through).to_vec();
+            (!facts.is_empty()).then(|| Versions::from_facts(&facts)).transpose()
+        };
+        let Commits { stamps, meta, .. } = self.commits(through)?;
+        Ok(Draft {
+            entities: versions(RecordKind::Entity)?,
+            relations: versions(RecordKind::Relation)?,
+            through,
+            stamps,
+            meta,
+        })
+    }
+}

@@ -1,0 +1,54 @@
+"""A database that remembers every version of everything.
+
+Start with `open`, which gives a `Brain`. `Brain.as_of` gives a `View` of any earlier moment, and
+both answer the same reads.
+"""
+
+from collections.abc import Sequence as _Sequence
+
+from brainlake import errors
+from brainlake._brainlake import (
+    Brain,
+    Counts,
+    Diff,
+    Entity,
+    History,
+    Relation,
+    Results,
+    Table,
+    Version,
+    View,
+    __version__,
+    contract_version,
+    open,
+)
+from brainlake._transaction import Transaction
+from brainlake._types import Commit, HistoryBounds, IdChanges, LoadReport, Receipt, Touched
+from brainlake.errors import *  # noqa: F403
+
+_Sequence.register(Results)
+_Sequence.register(History)
+
+__all__ = [
+    "Brain",
+    "Commit",
+    "Counts",
+    "Diff",
+    "Entity",
+    "History",
+    "HistoryBounds",
+    "IdChanges",
+    "LoadReport",
+    "Receipt",
+    "Relation",
+    "Results",
+    "Table",
+    "Touched",
+    "Transaction",
+    "Version",
+    "View",
+    "__version__",
+    "contract_version",
+    "open",
+]
+__all__ += errors.__all__

@@ -1,0 +1,49 @@
+"""From an answer's Arrow stream to other libraries' tables. Each is imported on first use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+    from brainlake._brainlake import Tabular
+
+
+
+def to_arrow(rows: Tabular) -> pa.Table:
+    import pyarrow as pa
+
+    return pa.RecordBatchReader.from_stream(rows).read_all()
+
+
+def _plain(rows: Tabular) -> pa.Table:
+    """The table with its JSON columns as strings, which every library knows."""
+    import pyarrow as pa
+
+    table = to_arrow(rows)
+    types = [getattr(field.type, "storage_type", field.type) for field in table.schema]
+    return table.cast(pa.schema(zip(table.column_names, types, strict=True)))
+
+
+def to_pandas(rows: Tabular) -> pd.DataFrame:
+    import pandas as pd
+    import pyarrow as pa
+
+    table = _plain(rows)
+    frame: pd.DataFrame = table.to_pandas()
+    for place, column in enumerate(table.columns):
+        # pandas would turn ints with gaps into floats, and round the large ones.
+        if column.type == pa.int64() and column.null_count:
+            frame.isetitem(place, pd.Int64Dtype().__from_arrow__(column))  # type: ignore[attr-defined]
+        elif column.type == pa.list_(pa.int64()):
+            frame.isetitem(place, pd.array(column.to_pylist(), dtype=object))
+    return frame
+
+
+def to_polars(rows: Tabular) -> pl.DataFrame:
+    import polars as pl
+
+    return pl.DataFrame(_plain(rows))

@@ -1,0 +1,57 @@
+"""The small answers that are plain data."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """One generation in the transaction log."""
+
+    generation: int
+    timestamp: datetime
+    meta: dict[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryBounds:
+    """The first and the last commit."""
+
+    oldest: Commit
+    newest: Commit
+
+
+@dataclass(frozen=True, slots=True)
+class IdChanges:
+    """The ids whose content differs between two states, each list in order."""
+
+    added: list[str]
+    removed: list[str]
+    modified: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class LoadReport:
+    """What a load did, in rows, and the newest generation afterwards."""
+
+    added: int
+    updated: int
+    removed: int
+    unchanged: int
+    generation: int
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """The id that each op of a transaction was about."""
+
+    ids: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Touched:
+    """The ids that were written in a stretch of generations, each list in order."""
+
+    entities: list[str]
+    relations: list[str]

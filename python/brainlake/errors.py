@@ -1,0 +1,164 @@
+"""The errors. Each says what was wrong and how to put it right, and keeps its facts as attributes."""
+
+import re
+from typing import Any
+
+__all__ = [
+    "BadQueryParameterError",
+    "BrainyError",
+    "ClosedError",
+    "CommitUnknownError",
+    "EntityExistsError",
+    "EntityNotFoundError",
+    "FormatTooNewError",
+    "GenerationConflictError",
+    "InternalError",
+    "LimitExceededError",
+    "NoGenerationAtError",
+    "ReadOnlyError",
+    "RelationIdentityConflictError",
+    "RelationNotFoundError",
+    "RevisionConflictError",
+    "SqlError",
+    "StorageError",
+    "StoreNotFoundError",
+    "StoreUnreadableError",
+    "UnresolvableFieldError",
+    "UnsupportedOperatorError",
+    "ValidationRefusedError",
+]
+
+
+class BrainyError(Exception):
+    """The base of every error that brainlake raises.
+
+    Attributes:
+        code: The kind of error, such as "ENTITY_NOT_FOUND".
+        help: The remedy.
+        retryable: Whether the same call may succeed later.
+    """
+
+    code = "BRAINY"
+
+    def __init__(
+        self, message: str = "", *, help: str = "", retryable: bool = False, **facts: Any
+    ) -> None:
+        super().__init__(message)
+        self.help = help
+        self.retryable = retryable
+        self.__dict__.update(facts)
+
+    def __init_subclass__(cls) -> None:
+        cls.code = "_".join(re.findall("[A-Z][a-z]*", cls.__name__.removesuffix("Error"))).upper()
+
+
+class BadQueryParameterError(BrainyError, ValueError):
+    """An argument was refused."""
+
+
+class ClosedError(BrainyError):
+    """The brain was closed, or the View was released."""
+
+
+class CommitUnknownError(BrainyError):
+    """Storage failed during a commit, which may or may not be stored."""
+
+
+class EntityExistsError(BrainyError):
+    """An add named an id that is taken."""
+
+    id: str
+
+
+class EntityNotFoundError(BrainyError):
+    """A write named an entity that is not there."""
+
+    id: str
+
+
+class FormatTooNewError(BrainyError):
+    """A newer brainlake wrote the brain."""
+
+    file: str
+    format: int
+
+
+class GenerationConflictError(BrainyError):
+    """The brain is not at the generation that `if_at_generation` gave."""
+
+    expected: int
+    actual: int
+
+
+class InternalError(BrainyError):
+    """A fault in brainlake itself."""
+
+
+class LimitExceededError(BrainyError):
+    """An input or a query is past a stated limit."""
+
+
+class NoGenerationAtError(BrainyError):
+    """Nothing was committed at or before the instant."""
+
+
+class ReadOnlyError(BrainyError):
+    """A write was made on a brain that was opened read-only."""
+
+
+class RelationIdentityConflictError(BrainyError):
+    """Another relation has the ends, type and subtype that an update would give."""
+
+    id: str
+    existing_id: str
+
+
+class RelationNotFoundError(BrainyError):
+    """An update named a relation that is not there."""
+
+    id: str
+
+
+class RevisionConflictError(BrainyError):
+    """The record is not at the `rev` that `if_rev` gave. `actual` is None if it is gone."""
+
+    id: str
+    expected: int
+    actual: int | None
+
+
+class SqlError(BrainyError):
+    """The SQL is wrong, or is not a read."""
+
+
+class StorageError(BrainyError):
+    """The disk or the object store failed. Nothing was written."""
+
+
+class StoreNotFoundError(BrainyError):
+    """There is no brain at the place, or there is something else."""
+
+    url: str
+
+
+class StoreUnreadableError(BrainyError):
+    """One of the brain's files is damaged or missing."""
+
+    file: str
+
+
+class UnresolvableFieldError(BrainyError):
+    """A field name means nothing in this brain."""
+
+    field: str
+
+
+class UnsupportedOperatorError(BrainyError):
+    """A filter has an operator that `where` does not serve."""
+
+    operator: str
+    field: str
+
+
+class ValidationRefusedError(BrainyError):
+    """The data was refused, and nothing was written."""

@@ -1,0 +1,402 @@
+//! Opening a brain, and writing to it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use brainlake::{Arguments, Clock, Durability, Error, Load, LoadReport, Map, Op, Options, Value};
+use pyo3::{
+    prelude::*,
+    types::{PyDict, PyString, PyTuple},
+};
+
+use crate::{
+    errors::{Failure, Outcome, Relay},
+    load, python_side,
+    reader::{Handle, Reader, View},
+    values::{DATA, Given, Object, Use, from_python, gather, named, parse},
+};
+
+/// An open brain. Threads may share it, and any number of processes may open the same one.
+#[pyclass(frozen, extends = Reader, module = "brainlake")]
+pub(crate) struct Brain(Arc<brainlake::Brain>);
+
+fn clock_from(callable: &Object<'_>) -> Outcome<Clock> {
+    const HELP: &str = "give a function that returns milliseconds since the epoch";
+    if !callable.is_callable() {
+        return Err(Error::argument(format!("a {} cannot be a clock", callable.get_type()), HELP).into());
+    }
+    let callable = callable.clone().unbind();
+    Ok(Arc::new(move || {
+        let read = |py: Python<'_>| from_python(&callable.bind(py).call0()?, Use::Argument);
+        match Python::attach(|py| read(py).map_err(|failure| PyErr::from(failure).to_string())) {
+            Ok(Value::Int(millis)) => Ok(millis),
+            Ok(Value::Float(millis)) => Ok(millis.floor() as i64),
+            Ok(other) => Err(Error::argument(format!("the clock gave {}", other.brief()), HELP)),
+            Err(cause) => Err(Error::argument(format!("the clock failed: {cause}"), HELP)),
+        }
+    }))
+}
+
+/// Opens the brain in a folder or at "memory://". An empty place becomes a brain.
+#[pyfunction]
+#[pyo3(signature = (url, *, read_only = false, durability = None, memory_limit = None, clock = None))]
+#[pyo3(text_signature = "(url, *, read_only=False, durability='commit', memory_limit=None, clock=None)")]
+pub(crate) fn open<'py>(
+    py: Python<'py>,
+    url: &Object<'py>,
+    read_only: bool,
+    durability: Given,
+    memory_limit: Given,
+    clock: Given,
+) -> Outcome<Bound<'py, Brain>> {
+    let url = load::path(url).ok_or_else(|| {
+        Error::argument(format!("a {} is not a place", url.get_type()), "give a path, or \"memory://\"")
+    })?;
+    let clock = clock.map(clock_from).transpose()?;
+    let options = parse(&named![durability, memory_limit], |given| {
+        let durability = given
+            .choice("durability", &[("commit", Durability::Commit), ("window", Durability::Window)])?
+            .unwrap_or_default();
+        Ok(Options { read_only, durability, memory_limit: given.count("memory_limit")?, clock, grace: None })
+    })?;
+    let brain = Arc::new(py.detach(|| brainlake::Brain::open(&url, options))?);
+    Ok(Bound::new(py, (Brain(Arc::clone(&brain)), Reader(Handle::Brain(brain))))?)
+}
+
+/// The items of any iterable but a string or a dict, which would give their letters or keys.
+pub(crate) fn items<'py>(list: &Object<'py>, name: &str) -> Outcome<Vec<Object<'py>>> {
+    let items = list
+        .try_iter()
+        .ok()
+        .filter(|_| !list.is_instance_of::<PyString>() && !list.is_instance_of::<PyDict>());
+    Ok(items
+        .ok_or_else(|| Error::argument(format!("{name} cannot be a {}", list.get_type()), "give a list"))?
+        .collect::<PyResult<_>>()?)
+}
+
+/// Reads ops from dicts. Without a `name` for them all, each says its own under "op".
+fn ops(list: &Object<'_>, name: Option<&str>) -> Outcome<Vec<Op>> {
+    let op = |item: &Object<'_>| -> Outcome<Op> {
+        let mut arguments = match from_python(item, DATA)? {
+            Value::Dict(arguments) => arguments,
+            id @ Value::Str(_) if name == Some("remove") => Map::from_iter([("id", id)]),
+            other => {
+                return Err(Error::argument(
+                    format!("{} is not an op", other.brief()),
+                    "give a dict of the call's arguments",
+                )
+                .into());
+            }
+        };
+        let own = if name.is_none() { arguments.remove("op") } else { None };
+        Ok(Op::parse(name.or(own.as_ref().and_then(Value::as_str)).unwrap_or_default(), arguments)?)
+    };
+    let locate = |at: usize, failure| {
+        if let Failure::Engine(error) = failure {
+            error.within(format_args!("op {at}")).with("op", at as i64).into()
+        } else {
+            failure
+        }
+    };
+    items(list, "the ops")?
+        .iter()
+        .enumerate()
+        .map(|(at, item)| op(item).map_err(|failure| locate(at, failure)))
+        .collect()
+}
+
+fn meta_of(meta: Given<'_, '_>) -> Outcome<Option<Map>> {
+    Ok(Arguments::from(gather(&named![meta], DATA)?).dict("meta")?)
+}
+
+impl Brain {
+    fn apply(&self, py: Python<'_>, name: &str, given: &[(&str, Given<'_, '_>)]) -> Outcome<String> {
+        let op = Op::parse(name, gather(given, DATA)?)?;
+        Ok(py.detach(|| self.0.apply(op))?.to_string())
+    }
+
+    fn apply_many(&self, name: &str, list: &Object<'_>) -> Outcome<Vec<String>> {
+        let ops = ops(list, Some(name))?;
+        let view = list.py().detach(|| self.0.transact(&ops, None, None))?;
+        Ok(view.receipt().unwrap_or_default().iter().map(ToString::to_string).collect())
+    }
+}
+
+#[pymethods]
+impl Brain {
+    /// Adds an entity and gives its id. A taken id is refused, skipped or merged, by `if_exists`.
+    #[pyo3(signature = (data = None, *, id = None, r#type = None, subtype = None, metadata = None, confidence = None, weight = None, visibility = None, service = None, created_by = None, if_exists = None))]
+    #[pyo3(
+        text_signature = "($self, data=None, *, id=None, type='thing', subtype=None, metadata=None, confidence=None, weight=None, visibility='public', service=None, created_by=None, if_exists='error')"
+    )]
+    fn add(
+        &self,
+        py: Python<'_>,
+        data: Given,
+        id: Given,
+        r#type: Given,
+        subtype: Given,
+        metadata: Given,
+        confidence: Given,
+        weight: Given,
+        visibility: Given,
+        service: Given,
+        created_by: Given,
+        if_exists: Given,
+    ) -> Outcome<String> {
+        self.apply(
+            py,
+            "add",
+            &named![
+                data, id, r#type, subtype, metadata, confidence, weight, visibility, service, created_by,
+                if_exists
+            ],
+        )
+    }
+
+    /// Merges into an entity by top-level key, and drops the keys in `unset`.
+    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, r#type = None, subtype = None, confidence = None, weight = None, visibility = None, if_rev = None))]
+    fn update(
+        &self,
+        py: Python<'_>,
+        id: Given,
+        metadata: Given,
+        unset: Given,
+        data: Given,
+        r#type: Given,
+        subtype: Given,
+        confidence: Given,
+        weight: Given,
+        visibility: Given,
+        if_rev: Given,
+    ) -> Outcome<()> {
+        self.apply(
+            py,
+            "update",
+            &named![id, metadata, unset, data, r#type, subtype, confidence, weight, visibility, if_rev],
+        )
+        .map(drop)
+    }
+
+    /// Removes an entity and its relations, if it is there.
+    #[pyo3(signature = (id, *, if_rev = None))]
+    fn remove(&self, py: Python<'_>, id: Given, if_rev: Given) -> Outcome<()> {
+        self.apply(py, "remove", &named![id, if_rev]).map(drop)
+    }
+
+    /// Relates two entities and gives the relation's id: the existing one, if they are related so.
+    #[pyo3(signature = (from_id, to_id, r#type = None, *, subtype = None, weight = None, confidence = None, data = None, metadata = None, evidence = None, visibility = None, service = None, created_by = None))]
+    #[pyo3(
+        text_signature = "($self, from_id, to_id, type='relatedTo', *, subtype=None, weight=1.0, confidence=None, data=None, metadata=None, evidence=None, visibility='public', service=None, created_by=None)"
+    )]
+    fn relate(
+        &self,
+        py: Python<'_>,
+        from_id: Given,
+        to_id: Given,
+        r#type: Given,
+        subtype: Given,
+        weight: Given,
+        confidence: Given,
+        data: Given,
+        metadata: Given,
+        evidence: Given,
+        visibility: Given,
+        service: Given,
+        created_by: Given,
+    ) -> Outcome<String> {
+        self.apply(
+            py,
+            "relate",
+            &named![
+                from_id, to_id, r#type, subtype, weight, confidence, data, metadata, evidence, visibility,
+                service, created_by
+            ],
+        )
+    }
+
+    /// Removes a relation, if it is there.
+    #[pyo3(signature = (id, *, if_rev = None))]
+    fn unrelate(&self, py: Python<'_>, id: Given, if_rev: Given) -> Outcome<()> {
+        self.apply(py, "unrelate", &named![id, if_rev]).map(drop)
+    }
+
+    /// Merges into a relation. A new type or subtype moves its identity, unless that is taken.
+    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, r#type = None, subtype = None, confidence = None, weight = None, evidence = None, visibility = None, if_rev = None))]
+    fn update_relation(
+        &self,
+        py: Python<'_>,
+        id: Given,
+        metadata: Given,
+        unset: Given,
+        data: Given,
+        r#type: Given,
+        subtype: Given,
+        confidence: Given,
+        weight: Given,
+        evidence: Given,
+        visibility: Given,
+        if_rev: Given,
+    ) -> Outcome<()> {
+        self.apply(
+            py,
+            "update_relation",
+            &named![
+                id, metadata, unset, data, r#type, subtype, confidence, weight, evidence, visibility, if_rev
+            ],
+        )
+        .map(drop)
+    }
+
+    /// Adds, from dicts of `add`'s arguments, in one generation. Gives the ids.
+    fn add_many(&self, items: &Object<'_>) -> Outcome<Vec<String>> {
+        self.apply_many("add", items)
+    }
+
+    /// Updates, from dicts of `update`'s arguments, in one generation.
+    fn update_many(&self, items: &Object<'_>) -> Outcome<()> {
+        self.apply_many("update", items).map(drop)
+    }
+
+    /// Removes, from ids or dicts of `remove`'s arguments, in one generation.
+    fn remove_many(&self, items: &Object<'_>) -> Outcome<()> {
+        self.apply_many("remove", items).map(drop)
+    }
+
+    /// Relates, from dicts of `relate`'s arguments, in one generation. Gives the ids.
+    fn relate_many(&self, items: &Object<'_>) -> Outcome<Vec<String>> {
+        self.apply_many("relate", items)
+    }
+
+    /// Applies ops, such as `{"op": "remove", "id": "a"}`, in order and atomically.
+    #[pyo3(signature = (ops, *, meta = None, if_at_generation = None))]
+    fn transact<'py>(
+        &self,
+        py: Python<'py>,
+        ops: &Object<'py>,
+        meta: Given,
+        if_at_generation: Given,
+    ) -> Outcome<Bound<'py, View>> {
+        let (ops, meta) = (self::ops(ops, None)?, meta_of(meta)?);
+        let expected = parse(&named![if_at_generation], |given| given.int("if_at_generation"))?;
+        View::wrap(py, py.detach(|| self.0.transact(&ops, meta, expected))?)
+    }
+
+    /// A context manager that collects writes, and commits them as one on a clean exit.
+    #[pyo3(signature = (*, meta = None, if_at_generation = None))]
+    fn transaction<'py>(
+        this: &Bound<'py, Self>,
+        meta: Given<'_, 'py>,
+        if_at_generation: Given<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        python_side(this.py(), "_transaction", "Transaction")?.call1((this, meta, if_at_generation))
+    }
+
+    /// Loads Arrow data, dicts or Parquet files as entities, atomically. With `time`, each
+    /// millisecond of rows becomes a generation with that stamp.
+    #[pyo3(signature = (source, *, id = None, id_prefix = None, r#type = None, type_column = None, columns = None, text = None, time = None, timezone = None, removed = None, at = None, snapshot = None, allow_empty = None, nulls = None, duplicates = None, meta = None))]
+    #[pyo3(
+        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, nulls='clear', duplicates='error', meta=None)"
+    )]
+    fn load<'py>(
+        &self,
+        py: Python<'py>,
+        source: &Object<'py>,
+        id: Given,
+        id_prefix: Given,
+        r#type: Given,
+        type_column: Given,
+        columns: Given,
+        text: Given,
+        time: Given,
+        timezone: Given,
+        removed: Given,
+        at: Given,
+        snapshot: Given,
+        allow_empty: Given,
+        nulls: Given,
+        duplicates: Given,
+        meta: Given,
+    ) -> Outcome<Object<'py>> {
+        let given = named![
+            id,
+            id_prefix,
+            r#type,
+            type_column,
+            columns,
+            text,
+            time,
+            timezone,
+            removed,
+            at,
+            snapshot,
+            allow_empty,
+            nulls,
+            duplicates
+        ];
+        let (options, relay) =
+            (Load { meta: meta_of(meta)?, ..parse(&given, Load::parse)? }, Relay::default());
+        let source = load::source(source, &options, &relay)?;
+        let LoadReport { added, updated, removed, unchanged, generation } =
+            py.detach(|| self.0.load(source, options)).map_err(|error| relay.receive(error))?;
+        Ok(python_side(py, "_types", "LoadReport")?
+            .call1((added, updated, removed, unchanged, generation))?)
+    }
+
+    /// The newest generation, which is 0 in a new brain.
+    fn generation(&self, py: Python<'_>) -> Outcome<i64> {
+        Ok(py.detach(|| self.0.generation())?)
+    }
+
+    /// Checks that the brain is open. `open` has done everything else.
+    fn init(&self, py: Python<'_>) -> Outcome<()> {
+        self.generation(py).map(drop)
+    }
+
+    /// Puts every write so far on stable storage.
+    fn flush(&self, py: Python<'_>) -> Outcome<()> {
+        Ok(py.detach(|| self.0.flush())?)
+    }
+
+    /// Flushes and lets go of every file. The brain's Views close too.
+    fn close(&self, py: Python<'_>) -> Outcome<()> {
+        Ok(py.detach(|| self.0.close())?)
+    }
+
+    /// Folds the log into Parquet files now. Writers do this by themselves.
+    fn checkpoint(&self, py: Python<'_>) -> Outcome<()> {
+        Ok(py.detach(|| self.0.checkpoint())?)
+    }
+
+    /// Merges files now, which changes no answer. Writers do this by themselves.
+    fn compact(&self, py: Python<'_>) -> Outcome<()> {
+        Ok(py.detach(|| self.0.compact())?)
+    }
+
+    /// The Parquet files in use, relative to the brain's folder.
+    fn files(&self, py: Python<'_>) -> Outcome<Vec<String>> {
+        Ok(py.detach(|| self.0.files())?)
+    }
+
+    /// The "requests" made of storage and the "bytes_read" since the brain was opened.
+    fn io_stats(&self) -> BTreeMap<&'static str, u64> {
+        let stats = self.0.io_stats();
+        BTreeMap::from([("requests", stats.requests), ("bytes_read", stats.bytes_read)])
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python<'_>, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
+        self.close(py)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        let state = self.generation(py).map_or_else(
+            |_| if self.0.is_closed() { "closed" } else { "unreadable" }.into(),
+            |generation| format!("generation={generation}"),
+        );
+        format!("Brain({:?}, {state})", self.0.url())
+    }
+}

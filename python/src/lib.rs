@@ -1,0 +1,52 @@
+//! The Python bindings. They convert values and release the GIL; all logic is in `brainlake`.
+
+#![expect(clippy::too_many_arguments, reason = "each mirrors a Python signature")]
+
+mod brain;
+mod errors;
+mod load;
+mod reader;
+mod records;
+mod stream;
+mod tables;
+mod values;
+
+use pyo3::prelude::*;
+
+/// The system allocator returns large buffers to the kernel at once, and pays for each page again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A class or function of the package's Python modules.
+fn python_side<'py>(py: Python<'py>, module: &str, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import(format!("brainlake.{module}"))?.getattr(name)
+}
+
+#[pymodule]
+mod _brainlake {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        brain::{Brain, open},
+        reader::{Counts, Reader, View},
+        records::{Entity, Record, Relation, Version, restore_record, restore_version},
+        tables::{Diff, History, Results, Table, Tabular},
+    };
+
+    #[pymodule_export]
+    #[expect(non_upper_case_globals, reason = "Python's name")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    /// The major version of the Brainy API contract that brainlake follows.
+    #[pyfunction]
+    fn contract_version() -> u32 {
+        brainlake::contract_version()
+    }
+
+    /// A new UUIDv7.
+    #[pyfunction]
+    fn mint_id() -> String {
+        brainlake::mint_id().to_string()
+    }
+}

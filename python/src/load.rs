@@ -1,0 +1,108 @@
+//! What `load` accepts as a source.
+
+use std::collections::VecDeque;
+
+use brainlake::{Error, Load, Map, Source, Text, Value, instants};
+use pyo3::{
+    prelude::*,
+    types::{PyBytes, PyDict, PyIterator, PyMapping, PyString},
+};
+
+use crate::{
+    errors::{Outcome, Relay},
+    stream,
+    values::{Object, Use, from_python},
+};
+
+/// Rows are converted this many at a time, to take the GIL seldom.
+const CHUNK: usize = 1024;
+
+struct Dicts {
+    rows: Py<PyIterator>,
+    ready: VecDeque<brainlake::Result<Map>>,
+    zone: instants::Tz,
+    time: Option<Text>,
+    /// The only keys that the load uses, if it does not use them all.
+    wanted: Option<Vec<Text>>,
+    relay: Relay,
+}
+
+impl Dicts {
+    fn convert(&self, row: &Object<'_>) -> Outcome<Map> {
+        let row = row.cast::<PyMapping>().map_err(|_| {
+            Error::data(format!("a {} is not a row", row.get_type()), "give each row as a dict")
+        })?;
+        let entries = PyDict::new(row.py());
+        match &self.wanted {
+            None => entries.update(row)?,
+            Some(keys) => keys.iter().try_for_each(|key| {
+                if row.contains(&**key)? { entries.set_item(&**key, row.get_item(&**key)?) } else { Ok(()) }
+            })?,
+        }
+        let time =
+            self.time.as_deref().map(|key| entries.call_method1("pop", (key, None::<bool>))).transpose()?;
+        let mut map = if let Value::Dict(map) = from_python(&entries, Use::Data(self.zone))? {
+            map
+        } else {
+            Map::new()
+        };
+        if let Some((key, time)) = self.time.as_ref().zip(time) {
+            map.insert(Text::clone(key), from_python(&time, Use::RowTime(self.zone))?);
+        }
+        Ok(map)
+    }
+}
+
+impl Iterator for Dicts {
+    type Item = brainlake::Result<Map>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty() {
+            Python::attach(|py| {
+                for row in self.rows.bind(py).clone().take(CHUNK) {
+                    let row =
+                        py.check_signals().and(row).map_err(Into::into).and_then(|row| self.convert(&row));
+                    self.ready.push_back(row.map_err(|failure| self.relay.send(failure)));
+                    if self.ready.back().is_some_and(Result::is_err) {
+                        break;
+                    }
+                }
+            });
+        }
+        self.ready.pop_front()
+    }
+}
+
+/// A `str` or path-like object as text.
+pub(crate) fn path(object: &Object<'_>) -> Option<String> {
+    object.extract::<std::path::PathBuf>().ok()?.into_os_string().into_string().ok()
+}
+
+pub(crate) fn source(object: &Object<'_>, load: &Load, relay: &Relay) -> Outcome<Source> {
+    if let Some(reader) = stream::import(object)? {
+        return Ok(Source::Arrow(Box::new(reader)));
+    }
+    if let Some(path) = path(object) {
+        return Ok(Source::Path(path));
+    }
+    let rows = object.try_iter().ok().filter(|_| {
+        !object.is_instance_of::<PyDict>()
+            && !object.is_instance_of::<PyBytes>()
+            && !object.is_instance_of::<PyString>()
+    });
+    let help =
+        "give Arrow data (such as a pandas or Polars frame), a list of dicts, or the path of a Parquet file";
+    let rows =
+        rows.ok_or_else(|| Error::argument(format!("a {} cannot be loaded", object.get_type()), help))?;
+    let roles = [&load.id, &load.type_column, &load.text, &load.removed, &load.time].into_iter().flatten();
+    let wanted = load.columns.as_ref().map(|columns| columns.iter().chain(roles).cloned().collect());
+    let zone = load.timezone.unwrap_or(instants::Tz::UTC);
+    Ok(Source::Dicts(Box::new(Dicts {
+        rows: rows.unbind(),
+        ready: VecDeque::new(),
+        zone,
+        time: load.time.clone(),
+        wanted,
+        relay: relay.clone(),
+    })))
+}

@@ -1,0 +1,544 @@
+//! The reads, which a Brain and a View share.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use brainlake::{Aggregate, Error, Find, Params, Point, Related, Select, Sql, Text, Tiers, Touched, Value};
+use pyo3::{
+    prelude::*,
+    types::{PyDict, PyList, PyString, PyTuple},
+};
+
+use crate::{
+    errors::Outcome,
+    python_side,
+    records::{commits, wrap},
+    stream,
+    tables::{Diff, History, Results, Table},
+    values::{self, Given, Object, Use, datetime, from_python, named, parse},
+};
+
+pub(crate) enum Handle {
+    Brain(Arc<brainlake::Brain>),
+    View(brainlake::View),
+}
+
+/// The reads: as of the newest generation on a Brain, and as of its own on a View.
+#[pyclass(frozen, subclass, module = "brainlake._brainlake")]
+pub(crate) struct Reader(pub Handle);
+
+/// A brain as of one generation. It never changes.
+#[pyclass(frozen, extends = Reader, module = "brainlake")]
+pub(crate) struct View;
+
+impl Reader {
+    fn inner(&self) -> &brainlake::Reader {
+        match &self.0 {
+            Handle::Brain(brain) => brain,
+            Handle::View(view) => view,
+        }
+    }
+
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        read: impl FnOnce(&brainlake::Reader) -> brainlake::Result<T> + Send,
+    ) -> Outcome<T> {
+        Ok(py.detach(|| read(self.inner()))?)
+    }
+
+    fn point(&self, object: &Object<'_>) -> Outcome<Point> {
+        match object.cast_exact::<View>() {
+            Ok(view) => Ok(View::inner(view)?.point_in(self.inner())?),
+            Err(_) => Ok(Point::parse(&from_python(object, Use::Argument)?)?),
+        }
+    }
+
+    fn maybe_point(&self, object: Given<'_, '_>) -> Outcome<Option<Point>> {
+        object.map(|object| self.point(object)).transpose()
+    }
+}
+
+fn limit_of(limit: Given<'_, '_>) -> Outcome<Option<usize>> {
+    limit.map_or(Ok(None), |_| parse(&named![limit], |given| given.count("limit")))
+}
+
+fn fields_of(fields: Given<'_, '_>) -> Outcome<Option<Vec<Text>>> {
+    fields.map_or(Ok(None), |_| parse(&named![fields], |given| given.texts("fields")))
+}
+
+fn touched(py: Python<'_>, Touched { entities, relations }: Touched) -> Outcome<Object<'_>> {
+    let [entities, relations] = [&entities, &relations].map(|ids| ids.iter().flatten().collect::<Vec<_>>());
+    Ok(python_side(py, "_types", "Touched")?.call1((entities, relations))?)
+}
+
+#[pymethods]
+impl Reader {
+    /// The entity with an id, or None. With `fields`, it has only those.
+    #[pyo3(signature = (id, *, fields = None))]
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        id: &Object<'py>,
+        fields: Given<'_, 'py>,
+    ) -> Outcome<Option<Object<'py>>> {
+        let (id, fields) = (values::id(id)?, fields_of(fields)?);
+        Ok(self
+            .run(py, |reader| reader.get(id, fields.as_deref()))?
+            .map(|entity| wrap(py, entity))
+            .transpose()?)
+    }
+
+    /// A dict of the entities that exist among some ids.
+    #[pyo3(signature = (ids, *, fields = None))]
+    fn batch_get<'py>(
+        &self,
+        py: Python<'py>,
+        ids: &Object<'py>,
+        fields: Given<'_, 'py>,
+    ) -> Outcome<Bound<'py, PyDict>> {
+        let objects = crate::brain::items(ids, "ids")?;
+        let (ids, fields) =
+            (objects.iter().map(values::id).collect::<Outcome<Vec<_>>>()?, fields_of(fields)?);
+        let found = PyDict::new(py);
+        for entity in self.run(py, |reader| reader.batch_get(&ids, fields.as_deref()))? {
+            found.set_item(PyString::new(py, entity.id()), wrap(py, entity)?)?;
+        }
+        Ok(found)
+    }
+
+    /// The entities that match. Ties go by id, and nulls come last in either order.
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_internal = None, include_system = None))]
+    #[pyo3(
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_internal=False, include_system=False)"
+    )]
+    fn find<'py>(
+        &self,
+        py: Python<'py>,
+        r#where: Given,
+        r#type: Given,
+        subtype: Given,
+        service: Given,
+        order_by: Given,
+        order: Given,
+        limit: Given,
+        offset: Given,
+        cursor: Given,
+        fields: Given,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<Bound<'py, Results>> {
+        let find = parse(
+            &named![
+                r#where,
+                r#type,
+                subtype,
+                service,
+                order_by,
+                order,
+                limit,
+                offset,
+                cursor,
+                fields,
+                include_internal,
+                include_system
+            ],
+            Find::parse,
+        )?;
+        Results::wrap(py, self.run(py, |reader| reader.find(&find))?)
+    }
+
+    /// Runs a `find` with these arguments, and gives its plan with the pages that it read.
+    #[pyo3(signature = (**arguments))]
+    fn explain(&self, py: Python<'_>, arguments: Option<&Bound<'_, PyDict>>) -> Outcome<String> {
+        let entries: Vec<(String, Object<'_>)> =
+            arguments.into_iter().flatten().map(|(name, value)| (name.to_string(), value)).collect();
+        let find = parse(
+            &entries.iter().map(|(name, value)| (&**name, Some(value))).collect::<Vec<_>>(),
+            Find::parse,
+        )?;
+        self.run(py, |reader| reader.explain(&find))
+    }
+
+    /// How many entities match.
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, include_internal = None, include_system = None))]
+    #[pyo3(
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, include_internal=False, include_system=False)"
+    )]
+    fn count(
+        &self,
+        py: Python<'_>,
+        r#where: Given,
+        r#type: Given,
+        subtype: Given,
+        service: Given,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<u64> {
+        let select = parse(
+            &named![r#where, r#type, subtype, service, include_internal, include_system],
+            Select::parse,
+        )?;
+        self.run(py, |reader| reader.count(&select))
+    }
+
+    /// Counts by kind, type and subtype.
+    #[getter]
+    fn counts(this: Py<Self>) -> Counts {
+        Counts(this)
+    }
+
+    /// A row for each metadata field: its name, the types of its values, and how many rows carry it.
+    #[pyo3(signature = (*, r#type = None, include_internal = None, include_system = None))]
+    #[pyo3(text_signature = "($self, *, type=None, include_internal=False, include_system=False)")]
+    fn schema<'py>(
+        &self,
+        py: Python<'py>,
+        r#type: Given,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<Bound<'py, Table>> {
+        let select = parse(&named![r#type, include_internal, include_system], Select::parse)?;
+        Table::wrap(py, self.run(py, |reader| reader.schema(&select))?)
+    }
+
+    /// The relations of `node` in either direction, or from `from_id` and to `to_id`, or all.
+    #[pyo3(signature = (*, node = None, from_id = None, to_id = None, r#type = None, subtype = None, r#where = None, fields = None, limit = None, include_internal = None, include_system = None))]
+    #[pyo3(
+        text_signature = "($self, *, node=None, from_id=None, to_id=None, type=None, subtype=None, where=None, fields=None, limit=None, include_internal=False, include_system=False)"
+    )]
+    fn related<'py>(
+        &self,
+        py: Python<'py>,
+        node: Given,
+        from_id: Given,
+        to_id: Given,
+        r#type: Given,
+        subtype: Given,
+        r#where: Given,
+        fields: Given,
+        limit: Given,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<Bound<'py, Results>> {
+        let related = parse(
+            &named![
+                node,
+                from_id,
+                to_id,
+                r#type,
+                subtype,
+                r#where,
+                fields,
+                limit,
+                include_internal,
+                include_system
+            ],
+            Related::parse,
+        )?;
+        Results::wrap(py, self.run(py, |reader| reader.related(&related))?)
+    }
+
+    /// A row for each group: its keys, then its metrics, which by default are a count.
+    #[pyo3(signature = (*, group_by = None, metrics = None, r#where = None, r#type = None, subtype = None, service = None, having = None, order_by = None, order = None, limit = None, include_internal = None, include_system = None))]
+    #[pyo3(
+        text_signature = "($self, *, group_by=(), metrics=None, where=None, type=None, subtype=None, service=None, having=None, order_by=None, order='asc', limit=None, include_internal=False, include_system=False)"
+    )]
+    fn aggregate<'py>(
+        &self,
+        py: Python<'py>,
+        group_by: Given,
+        metrics: Given<'_, 'py>,
+        r#where: Given,
+        r#type: Given,
+        subtype: Given,
+        service: Given,
+        having: Given,
+        order_by: Given,
+        order: Given,
+        limit: Given,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<Bound<'py, Table>> {
+        // One dict for each metric keeps them in the caller's order.
+        let single = |entry| PyDict::from_sequence(PyList::new(py, [entry])?.as_any());
+        let ordered = metrics
+            .and_then(|metrics| metrics.cast::<PyDict>().ok())
+            .map(|metrics| PyList::new(py, metrics.iter().map(single).collect::<PyResult<Vec<_>>>()?))
+            .transpose()?;
+        let metrics = ordered.as_ref().map(Bound::as_any).or(metrics);
+        let aggregate = parse(
+            &named![
+                group_by,
+                metrics,
+                r#where,
+                r#type,
+                subtype,
+                service,
+                having,
+                order_by,
+                order,
+                limit,
+                include_internal,
+                include_system
+            ],
+            Aggregate::parse,
+        )?;
+        Table::wrap(py, self.run(py, |reader| reader.aggregate(&aggregate))?)
+    }
+
+    /// Runs one read-only query. `params` fills `$1` or `$name`, and `tables` names outside data.
+    #[pyo3(signature = (text, params = None, tables = None, *, include_internal = None, include_system = None))]
+    #[pyo3(
+        text_signature = "($self, text, params=None, tables=None, *, include_internal=False, include_system=False)"
+    )]
+    fn sql<'py>(
+        &self,
+        py: Python<'py>,
+        text: &Object<'py>,
+        params: Given<'_, 'py>,
+        tables: Option<&Bound<'py, PyDict>>,
+        include_internal: Given,
+        include_system: Given,
+    ) -> Outcome<Bound<'py, Table>> {
+        let text = Some(text);
+        let (text, params, tiers) =
+            parse(&named![text, params, include_internal, include_system], |given| {
+                let params = given.take("params", "a list or a dict", |value| match value {
+                    Value::List(values) => Ok(Params::List(values)),
+                    Value::Dict(values) => Ok(Params::Named(values)),
+                    other => Err(other),
+                })?;
+                Ok((given.text("text")?.unwrap_or_default(), params, given.tiers()?))
+            })?;
+        let tables = tables
+            .into_iter()
+            .flatten()
+            .map(|(name, table)| Ok((name.extract()?, stream::table(&table)?)))
+            .collect::<Outcome<_>>()?;
+        Table::wrap(py, self.run(py, |reader| reader.sql(&text, &Sql { params, tables, tiers }))?)
+    }
+
+    /// A View of this moment, which later writes do not change.
+    fn now<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, View>> {
+        View::wrap(py, self.run(py, brainlake::Reader::now)?)
+    }
+
+    /// A View at a generation or an instant or, with `exclusive`, just before it.
+    #[pyo3(signature = (point, *, exclusive = false))]
+    fn as_of<'py>(&self, py: Python<'py>, point: &Object<'py>, exclusive: bool) -> Outcome<Bound<'py, View>> {
+        let point = self.point(point)?;
+        View::wrap(py, self.run(py, |reader| reader.as_of(point, exclusive))?)
+    }
+
+    /// An id's versions after `since` and up to `until`, oldest first. `limit` keeps the newest.
+    #[pyo3(signature = (id, *, since = None, until = None, limit = None))]
+    fn history<'py>(
+        &self,
+        py: Python<'py>,
+        id: &Object<'py>,
+        since: Given,
+        until: Given,
+        limit: Given,
+    ) -> Outcome<Bound<'py, History>> {
+        let (id, since, until, limit) =
+            (values::id(id)?, self.maybe_point(since)?, self.maybe_point(until)?, limit_of(limit)?);
+        History::wrap(py, self.run(py, |reader| reader.history(id, since, until, limit))?)
+    }
+
+    /// How the state at `b` differs from that at `a`, by content.
+    #[pyo3(signature = (a, b, *, include_internal = false, include_system = false))]
+    fn diff<'py>(
+        &self,
+        py: Python<'py>,
+        a: &Object<'py>,
+        b: &Object<'py>,
+        include_internal: bool,
+        include_system: bool,
+    ) -> Outcome<Bound<'py, Diff>> {
+        let (a, b) = (self.point(a)?, self.point(b)?);
+        Diff::wrap(
+            py,
+            self.run(py, |reader| {
+                reader.diff(a, b, Tiers { internal: include_internal, system: include_system })
+            })?,
+        )
+    }
+
+    /// The ids written after `a` and up to `b`, whether or not their content changed.
+    fn changed_between<'py>(
+        &self,
+        py: Python<'py>,
+        a: &Object<'py>,
+        b: &Object<'py>,
+    ) -> Outcome<Object<'py>> {
+        let (a, b) = (self.point(a)?, self.point(b)?);
+        touched(py, self.run(py, |reader| reader.changed_between(a, b))?)
+    }
+
+    /// The commits from `start` to `end`, both included, newest first. `limit` keeps the newest.
+    #[pyo3(signature = (*, start = None, end = None, limit = None))]
+    fn transaction_log<'py>(
+        &self,
+        py: Python<'py>,
+        start: Given,
+        end: Given,
+        limit: Given,
+    ) -> Outcome<Vec<Object<'py>>> {
+        let (start, end, limit) = (self.maybe_point(start)?, self.maybe_point(end)?, limit_of(limit)?);
+        Ok(commits(py, self.run(py, |reader| reader.transaction_log(start, end, limit))?)?)
+    }
+
+    /// The newest commit stamped at or before an instant.
+    fn generation_at<'py>(&self, py: Python<'py>, instant: &Object<'py>) -> Outcome<Option<Object<'py>>> {
+        let instant = values::instant(instant)?;
+        Ok(commits(py, [self.run(py, |reader| reader.generation_at(instant))?])?.pop())
+    }
+
+    /// The oldest and the newest commit.
+    fn history_bounds<'py>(&self, py: Python<'py>) -> Outcome<Object<'py>> {
+        let both = commits(py, <[_; 2]>::from(self.run(py, brainlake::Reader::history_bounds)?))?;
+        Ok(python_side(py, "_types", "HistoryBounds")?.call1(PyTuple::new(py, both)?)?)
+    }
+
+    /// The commits in force at `n` instants spread evenly over history, each once, oldest first.
+    fn history_samples<'py>(&self, py: Python<'py>, n: &Object<'py>) -> Outcome<Vec<Object<'py>>> {
+        let count = parse(&[("n", Some(n))], |given| given.count("n"))?.unwrap_or(0);
+        Ok(commits(py, self.run(py, |reader| reader.history_samples(count))?)?)
+    }
+}
+
+impl View {
+    pub(crate) fn wrap(py: Python<'_>, view: brainlake::View) -> Outcome<Bound<'_, Self>> {
+        Ok(Bound::new(py, (Self, Reader(Handle::View(view))))?)
+    }
+
+    fn inner<'a>(this: &'a Bound<'_, Self>) -> Outcome<&'a brainlake::View> {
+        if let Handle::View(view) = &this.as_super().get().0 {
+            Ok(view)
+        } else {
+            Err(Error::internal("a View holds no view").into())
+        }
+    }
+}
+
+#[pymethods]
+impl View {
+    #[getter]
+    fn generation(this: &Bound<'_, Self>) -> Outcome<i64> {
+        Ok(Self::inner(this)?.generation())
+    }
+
+    /// When its generation was committed. Generation 0 has no time.
+    #[getter]
+    fn timestamp<'py>(this: &Bound<'py, Self>) -> Outcome<Option<Object<'py>>> {
+        let view = Self::inner(this)?;
+        Ok(datetime(this.py(), this.py().detach(|| view.timestamp())?)?)
+    }
+
+    /// For the View that a transaction gave, the id of each op. Otherwise None.
+    #[getter]
+    fn receipt<'py>(this: &Bound<'py, Self>) -> Outcome<Option<Object<'py>>> {
+        let receipt = |ids: &[Text]| {
+            python_side(this.py(), "_types", "Receipt")?
+                .call1((ids.iter().map(|id| &**id).collect::<Vec<_>>(),))
+        };
+        Ok(Self::inner(this)?.receipt().map(receipt).transpose()?)
+    }
+
+    /// The ids written after an older View or point, up to this View.
+    fn since<'py>(this: &Bound<'py, Self>, older: &Object<'py>) -> Outcome<Object<'py>> {
+        let (view, older) = (Self::inner(this)?, this.as_super().get().point(older)?);
+        touched(this.py(), this.py().detach(|| view.since(older))?)
+    }
+
+    /// Ends the View's use. Reads on it are refused from then on.
+    fn release(this: &Bound<'_, Self>) -> Outcome<()> {
+        Self::inner(this).map(brainlake::View::release)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(this: &Bound<'_, Self>, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
+        Self::release(this)
+    }
+
+    fn __repr__(this: &Bound<'_, Self>) -> Outcome<String> {
+        let view = Self::inner(this)?;
+        let timestamp = match this.py().detach(|| view.timestamp()) {
+            Ok(stamp) => stamp.map_or("None".into(), |stamp| brainlake::instants::iso(stamp * 1000)),
+            Err(_) => "unknown".into(),
+        };
+        Ok(format!("View({:?}, generation={}, timestamp={timestamp})", view.url(), view.generation()))
+    }
+}
+
+/// Counts of live records. Those of the newest generation need no scan.
+#[pyclass(frozen, module = "brainlake")]
+pub(crate) struct Counts(Py<Reader>);
+
+impl Counts {
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        (internal, system): (bool, bool),
+        count: impl FnOnce(brainlake::Counts<'_>) -> brainlake::Result<T> + Send,
+    ) -> Outcome<T> {
+        self.0.get().run(py, |reader| count(reader.counts(Tiers { internal, system })))
+    }
+}
+
+fn by_name(counts: BTreeMap<Text, u64>) -> BTreeMap<String, u64> {
+    counts.into_iter().map(|(name, count)| (name.to_string(), count)).collect()
+}
+
+#[pymethods]
+impl Counts {
+    /// How many entities there are.
+    #[pyo3(signature = (*, include_internal = false, include_system = false))]
+    fn entities(&self, py: Python<'_>, include_internal: bool, include_system: bool) -> Outcome<u64> {
+        self.run(py, (include_internal, include_system), |counts| counts.entities())
+    }
+
+    /// How many relations there are.
+    #[pyo3(signature = (*, include_internal = false, include_system = false))]
+    fn relationships(&self, py: Python<'_>, include_internal: bool, include_system: bool) -> Outcome<u64> {
+        self.run(py, (include_internal, include_system), |counts| counts.relationships())
+    }
+
+    /// How many entities there are of each type.
+    #[pyo3(signature = (*, include_internal = false, include_system = false))]
+    fn by_type(
+        &self,
+        py: Python<'_>,
+        include_internal: bool,
+        include_system: bool,
+    ) -> Outcome<BTreeMap<String, u64>> {
+        self.run(py, (include_internal, include_system), |counts| counts.by_type().map(by_name))
+    }
+
+    /// How many entities of a type there are of each subtype.
+    #[pyo3(signature = (r#type, *, include_internal = false, include_system = false))]
+    fn by_subtype(
+        &self,
+        py: Python<'_>,
+        r#type: &str,
+        include_internal: bool,
+        include_system: bool,
+    ) -> Outcome<BTreeMap<String, u64>> {
+        self.run(py, (include_internal, include_system), |counts| counts.by_subtype(r#type).map(by_name))
+    }
+
+    /// How many relations there are of each type.
+    #[pyo3(signature = (*, include_internal = false, include_system = false))]
+    fn by_relationship_type(
+        &self,
+        py: Python<'_>,
+        include_internal: bool,
+        include_system: bool,
+    ) -> Outcome<BTreeMap<String, u64>> {
+        self.run(py, (include_internal, include_system), |counts| counts.by_relationship_type().map(by_name))
+    }
+}

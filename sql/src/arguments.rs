@@ -1,0 +1,103 @@
+//! A call's arguments as plain values, which is how every binding hands them over. Reading them
+//! here gives each the same refusals.
+
+use crate::{Error, Map, Result, Text, Tiers, Value};
+
+/// Arguments by name. A null is an argument that was not given.
+pub struct Arguments(Map);
+
+impl From<Map> for Arguments {
+    fn from(map: Map) -> Self {
+        Self(map)
+    }
+}
+
+impl Arguments {
+    /// Takes an argument. `read` gives back a value that it cannot use, and `wanted` says what would do.
+    pub fn take<T>(
+        &mut self,
+        name: &str,
+        wanted: &str,
+        read: impl FnOnce(Value) -> Result<T, Value>,
+    ) -> Result<Option<T>> {
+        let refuse = |value: Value| {
+            Error::argument(format!("{name} cannot be {}", value.brief()), format!("give {wanted}"))
+        };
+        self.value(name).map(|value| read(value).map_err(refuse)).transpose()
+    }
+
+    pub fn value(&mut self, name: &str) -> Option<Value> {
+        self.0.remove(name).filter(|value| !value.is_null())
+    }
+
+    pub fn text(&mut self, name: &str) -> Result<Option<Text>> {
+        self.take(name, "a string", |value| if let Value::Str(text) = value { Ok(text) } else { Err(value) })
+    }
+
+    /// One string, or a list of them.
+    pub fn texts(&mut self, name: &str) -> Result<Option<Vec<Text>>> {
+        self.take(name, "a string or a list of strings", |value| match &value {
+            Value::Str(text) => Ok(vec![Text::clone(text)]),
+            Value::List(items) => {
+                items.iter().map(|item| item.as_str().map(Text::from)).collect::<Option<_>>().ok_or(value)
+            }
+            _ => Err(value),
+        })
+    }
+
+    pub fn flag(&mut self, name: &str) -> Result<bool> {
+        Ok(self
+            .take(
+                name,
+                "true or false",
+                |value| if let Value::Bool(flag) = value { Ok(flag) } else { Err(value) },
+            )?
+            .unwrap_or(false))
+    }
+
+    pub fn int(&mut self, name: &str) -> Result<Option<i64>> {
+        self.take(name, "an int", |value| if let Value::Int(int) = value { Ok(int) } else { Err(value) })
+    }
+
+    pub fn count(&mut self, name: &str) -> Result<Option<usize>> {
+        self.take(name, "an int that is not negative", |value| {
+            if let Value::Int(int @ 0..) = value { Ok(int as usize) } else { Err(value) }
+        })
+    }
+
+    pub fn number(&mut self, name: &str) -> Result<Option<f64>> {
+        self.take(name, "a number", |value| value.as_f64().ok_or(value))
+    }
+
+    pub fn dict(&mut self, name: &str) -> Result<Option<Map>> {
+        self.take(name, "a dict", |value| if let Value::Dict(map) = value { Ok(map) } else { Err(value) })
+    }
+
+    /// One of a few words.
+    pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(value) = self.value(name) else { return Ok(None) };
+        let refuse = || {
+            let words: Vec<String> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+            Error::argument(
+                format!("{name} cannot be {}", value.brief()),
+                format!("give one of {}", words.join(", ")),
+            )
+        };
+        choices
+            .iter()
+            .find(|(word, _)| value.as_str() == Some(word))
+            .map(|(_, choice)| Some(*choice))
+            .ok_or_else(refuse)
+    }
+
+    pub fn tiers(&mut self) -> Result<Tiers> {
+        Ok(Tiers { internal: self.flag("include_internal")?, system: self.flag("include_system")? })
+    }
+
+    /// Refuses any argument that was not taken, since none may be accepted and ignored.
+    pub fn finish(&self, help: &str) -> Result<()> {
+        self.0.iter().next().map_or(Ok(()), |(name, _)| {
+            Err(Error::argument(format!("the option {name:?} does not apply here"), help))
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! The one error type of every layer. Its kind says what the caller should do.
+
+use std::fmt::{self, Display};
+
+use datafusion::{arrow::error::ArrowError, error::DataFusionError};
+
+use crate::Value;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused. Python raises the class of the same name, with `Error` appended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    BadQueryParameter,
+    Closed,
+    CommitUnknown,
+    EntityExists,
+    EntityNotFound,
+    FormatTooNew,
+    GenerationConflict,
+    /// A fault in brainlake itself.
+    Internal,
+    LimitExceeded,
+    NoGenerationAt,
+    ReadOnly,
+    RelationIdentityConflict,
+    RelationNotFound,
+    RevisionConflict,
+    Sql,
+    Storage,
+    StoreNotFound,
+    StoreUnreadable,
+    UnresolvableField,
+    UnsupportedOperator,
+    ValidationRefused,
+}
+
+/// A refusal: what was wrong, the remedy, and the facts that a program may act on.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    help: String,
+    retryable: bool,
+    facts: Vec<(&'static str, Value)>,
+}
+
+impl Error {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>, help: impl Into<String>) -> Self {
+        let (message, help) = (message.into(), help.into());
+        Self(Box::new(Details { kind, message, help, retryable: false, facts: Vec::new() }))
+    }
+
+    /// A refused argument.
+    pub fn argument(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new(ErrorKind::BadQueryParameter, message, help)
+    }
+
+    /// Refused data.
+    pub fn data(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::new(ErrorKind::ValidationRefused, message, help)
+    }
+
+    /// A file that is not what was written.
+    pub fn damage(file: &str, cause: impl Display) -> Self {
+        let message = format!("{file} is unreadable: {cause}");
+        Self::new(ErrorKind::StoreUnreadable, message, "restore the brain from a copy").with("file", file)
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("internal error: {cause}"), "please report it")
+    }
+
+    /// Attaches a fact.
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.0.facts.push((name, value.into()));
+        self
+    }
+
+    /// Says where in a larger input the fault lies.
+    pub fn within(mut self, place: impl Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Makes a refused argument into refused data.
+    pub fn of_data(mut self) -> Self {
+        if self.0.kind == ErrorKind::BadQueryParameter {
+            self.0.kind = ErrorKind::ValidationRefused;
+        }
+        self
+    }
+
+    /// Marks the same call as worth making again.
+    pub fn transient(mut self) -> Self {
+        self.0.retryable = true;
+        self
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub fn help(&self) -> &str {
+        &self.0.help
+    }
+
+    pub fn retryable(&self) -> bool {
+        self.0.retryable
+    }
+
+    pub fn facts(&self) -> &[(&'static str, Value)] {
+        &self.0.facts
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.0.message, self.0.help)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        match error {
+            ArrowError::OffsetOverflowError(bytes) => Self::new(
+                ErrorKind::LimitExceeded,
+                format!("one column would hold {bytes} bytes of text, and the limit is 2 GiB"),
+                "work on fewer rows at a time",
+            ),
+            other => DataFusionError::from(other).into(),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(&error);
+        while let Some(link) = cause {
+            if let Some(ours) = link.downcast_ref::<Self>() {
+                return ours.clone();
+            }
+            cause = link.source();
+        }
+        match error.find_root() {
+            DataFusionError::ResourcesExhausted(cause) => Self::new(
+                ErrorKind::LimitExceeded,
+                format!("the query needs more memory than it may use ({cause})"),
+                "narrow the query or raise memory_limit",
+            ),
+            root => Self::new(
+                ErrorKind::Sql,
+                root.strip_backtrace(),
+                "correct the query; schema() lists the fields",
+            ),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}

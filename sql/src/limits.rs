@@ -1,0 +1,40 @@
+//! The stated limits. Each is refused before any work that grows with it.
+
+use crate::{Error, ErrorKind, Result};
+
+/// An upper bound, with what to do on meeting it.
+pub struct Limit {
+    pub most: usize,
+    what: &'static str,
+    unit: &'static str,
+    remedy: &'static str,
+}
+
+const fn limit(most: usize, what: &'static str, unit: &'static str, remedy: &'static str) -> Limit {
+    Limit { most, what, unit, remedy }
+}
+
+pub const ID: Limit = limit(1 << 10, "an id", "bytes", "use a shorter id, such as a hash of this one");
+pub const RECORD: Limit = limit(16 << 20, "a record", "bytes", "split it into several entities");
+pub const COMMIT: Limit = limit(512 << 20, "a commit", "bytes", "commit in parts, or use load");
+pub const DEPTH: Limit = limit(64, "a value or filter", "levels", "nest it less deeply");
+pub const OPERANDS: Limit = limit(1_000_000, "an operand list", "items", "ask in several parts");
+pub const SQL: Limit = limit(1 << 20, "the SQL text", "bytes", "pass long values as parameters or tables");
+pub const SQL_CHAIN: Limit =
+    limit(10_000, "a chain of SQL operators", "tokens", "use IN or an outside table in place of it");
+
+impl Limit {
+    /// Refuses a `size` above the limit.
+    pub fn check(&self, size: usize) -> Result<()> {
+        if size <= self.most { Ok(()) } else { Err(self.exceeded(size)) }
+    }
+
+    #[cold]
+    pub fn exceeded(&self, size: usize) -> Error {
+        let Self { most, what, unit, remedy } = self;
+        let message = format!("{what} has {size} {unit} or more, and the limit is {most}");
+        Error::new(ErrorKind::LimitExceeded, message, *remedy)
+            .with("limit", *most as i64)
+            .with("actual", size as i64)
+    }
+}

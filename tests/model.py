@@ -159,6 +159,7 @@ class Model:
         self.stamps = [None]
         self.versions = []
         self.revs = {}
+        self.horizon = 0
 
     @property
     def generation(self):
@@ -211,6 +212,12 @@ class Model:
 
     def history(self, name, generation):
         return [v for v in self.versions if v.row.id == name and v.generation <= generation]
+
+    def kept(self, name, generation):
+        """Return the history that is left: what was alive at the horizon, and all since."""
+        versions = self.history(name, generation)
+        old = [v for v in versions if v.generation <= self.horizon]
+        return [v for v in old[-1:] if v.change != "removed"] + versions[len(old) :]
 
     def touched(self, a, b, kind):
         rows = [version.row for version in self.versions if a < version.generation <= b]

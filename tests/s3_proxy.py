@@ -187,7 +187,7 @@ class S3Proxy:
         self.endpoint = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def __enter__(self) -> "S3Proxy":
+    def __enter__(self) -> "S3Proxy":  # noqa: PYI034 (Self needs Python 3.11)
         return self
 
     def __exit__(self, *_: object) -> None:

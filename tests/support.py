@@ -1,5 +1,6 @@
 """Small helpers that several test modules share."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta, timezone
 
@@ -7,6 +8,7 @@ import pytest
 
 import brainlake as bl
 
+WAIT = 120  # Seconds after which something that should have happened counts as a hang.
 UTC = timezone.utc
 MILLISECOND = timedelta(milliseconds=1)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -76,6 +78,18 @@ def typed(value):
 
 def size_on_disk(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def flipped(content, offsets):
+    damaged = bytearray(content)
+    for offset in offsets:
+        damaged[offset] ^= 0xFF
+    return bytes(damaged)
+
+
+def in_threads(work, count=4):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(work, range(count)))
 
 
 @contextmanager

@@ -1,49 +1,22 @@
 """Concurrent writers, killed writers and damaged files."""
 
-import subprocess
-import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 import brainlake as bl
-from support import found, ids
-
-WAIT = 120
+from support import WAIT, flipped, found, ids, in_threads
 
 
 @pytest.fixture
-def spawn(path):
-    """Run a script in a child process, with `brain` open and its arguments in `args`."""
-    with ExitStack() as children:
-
-        def start(script, *args, durability="commit"):
-            prelude = (
-                "import itertools, os, random, sys\n"
-                "import brainlake as bl\n"
-                "args = sys.argv[2:]\n"
-                f"brain = bl.open(sys.argv[1], durability={durability!r})\n"
-            )
-            command = [sys.executable, "-c", prelude + textwrap.dedent(script), str(path), *args]
-            child = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-            children.enter_context(child)
-            children.callback(child.kill)
-            return child
-
-        yield start
-
-
-@pytest.fixture
-def unclosed_log(spawn, path):
+def unclosed_log(home, path):
     """Return the log file of a writer that made 20 commits and died without closing."""
     script = """
         for n in range(20):
             brain.add(id=f"e{n:02}", metadata={"noise": random.Random(n).randbytes(2000).hex()})
         os._exit(0)
     """
-    assert spawn(script).wait(WAIT) == 0
+    assert home.spawn(script).wait(WAIT) == 0
     return largest(path / "log")
 
 
@@ -61,10 +34,7 @@ def largest(folder):
 
 
 def flip(file, offsets):
-    content = bytearray(file.read_bytes())
-    for offset in offsets:
-        content[offset] ^= 0xFF
-    file.write_bytes(content)
+    file.write_bytes(flipped(file.read_bytes(), offsets))
 
 
 def written_length(log):
@@ -75,11 +45,6 @@ def written_length(log):
 def read_everything(path):
     with bl.open(path) as brain:
         return {entity.id: entity.to_dict() for entity in brain.find()}
-
-
-def in_threads(work, count=4):
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(work, range(count)))
 
 
 @pytest.mark.parametrize("handles", [1, 4])
@@ -127,7 +92,7 @@ def test_overlapping_loads_merge(brain):
     assert brain.count() == brain.count(where={f"f{t}": t for t in range(4)}) == 200
 
 
-def test_processes_lose_no_increment(spawn, brain):
+def test_processes_lose_no_increment(home, brain):
     brain.add(id="counter", metadata={"n": 0})
     script = """
         done = 0
@@ -142,28 +107,30 @@ def test_processes_lose_no_increment(spawn, brain):
                 brain.compact()
         brain.close()
     """
-    children = [spawn(script) for _ in range(4)]
+    children = [home.spawn(script) for _ in range(4)]
     assert [child.wait(WAIT) for child in children] == [0] * 4
     assert [v.entity.metadata["n"] for v in brain.history("counter")] == list(range(101))
 
 
-def test_processes_racing_to_create_a_brain_share_one_entity_and_edge(spawn, path):
+def test_processes_racing_to_create_a_brain_share_one_entity_and_edge(home):
     script = """
         brain.add(id="k", metadata={args[0]: True}, if_exists="merge")
         print(brain.relate("k", "k"))
         brain.close()
     """
-    children = [spawn(script, name) for name in "wxyz"]
+    children = [home.spawn(script, name) for name in "wxyz"]
     edges = {child.communicate(timeout=WAIT)[0].strip() for child in children}
     assert [child.returncode for child in children] == [0] * 4
-    with bl.open(path) as brain:
+    with home.open() as brain:
         assert brain.get("k").metadata == dict.fromkeys("wxyz", True)
         assert ids(brain.related()) == list(edges)
         assert brain.generation() == 5
 
 
-@pytest.mark.parametrize("durability", ["commit", "window"])
-def test_a_killed_writer_loses_no_acknowledged_commit(spawn, path, durability):
+@pytest.mark.parametrize(
+    ("backend", "durability"), [("disk", "commit"), ("disk", "window"), ("s3", "commit")]
+)
+def test_a_killed_writer_loses_no_acknowledged_commit(home, durability):
     script = """
         for n in itertools.count(brain.generation() + 1):
             brain.add_many([{"id": f"{n}{half}", "metadata": {"n": n}} for half in "ab"])
@@ -175,19 +142,20 @@ def test_a_killed_writer_loses_no_acknowledged_commit(spawn, path, durability):
     """
     # Most kills follow a multiple of 7 or 20, so that they land in a checkpoint or a compaction.
     for target in (3, 14, 40, 63, 100):
-        child = spawn(script, durability=durability)
+        child = home.spawn(script, durability=durability)
         acknowledged = 0
         while acknowledged < target:
             acknowledged = int(child.stdout.readline())
         child.kill()
         acknowledged = max([acknowledged, *map(int, child.stdout.read().split())])
         child.wait(WAIT)
-        with bl.open(path) as brain:
-            newest = brain.generation()
+        with home.open() as brain, brain.now() as view:
+            newest = view.generation
             assert newest in (acknowledged, acknowledged + 1)
-            assert found(brain) == sorted(f"{n + 1}{half}" for n in range(newest) for half in "ab")
+            assert found(view) == sorted(f"{n + 1}{half}" for n in range(newest) for half in "ab")
 
 
+@pytest.mark.parametrize("backend", ["disk"])
 def test_window_writes_are_visible_to_another_handle_after_flush(open_brain):
     writer = open_brain(durability="window")
     for _ in range(100):

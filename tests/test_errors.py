@@ -23,12 +23,15 @@ REFUSALS = {
     "LimitExceededError": lambda b: b.add(id="x" * 1025),
 }
 OTHERS = [
+    "CeremonyInProgressError",
     "ClosedError",
     "CommitUnknownError",
     "FormatTooNewError",
     "GenerationCompactedError",
+    "PersistAbortedError",
     "ReadOnlyError",
     "RelationIdentityConflictError",
+    "SnapshotTargetExistsError",
     "StorageError",
     "StoreNotFoundError",
     "StoreUnreadableError",

@@ -70,12 +70,12 @@ def test_memory_brains_keep_history_and_share_nothing():
         assert other.generation() == 0
 
 
-def test_a_folder_that_holds_something_else_is_left_alone(path):
-    path.mkdir()
-    (path / "thesis.txt").write_text("chapter one")
+@pytest.mark.parametrize("name", ["thesis.txt", "drafts/thesis.txt"])
+def test_a_place_that_holds_something_else_is_left_alone(home, name):
+    home.write(name, b"chapter one")
     with pytest.raises(bl.BrainyError):
-        bl.open(path)
-    assert [file.name for file in path.iterdir()] == ["thesis.txt"]
+        home.open()
+    assert home.contents() == {name: b"chapter one"}
 
 
 def test_read_only_does_not_create_a_brain(path):
@@ -95,6 +95,8 @@ def test_read_only_does_not_create_a_brain(path):
         pytest.param(lambda b: b.load([{"n": 1}]), id="load"),
         pytest.param(lambda b: b.checkpoint(), id="checkpoint"),
         pytest.param(lambda b: b.compact(), id="compact"),
+        pytest.param(lambda b: b.compact_history(before=1), id="compact_history"),
+        pytest.param(lambda b: b.cleanup(), id="cleanup"),
     ],
 )
 def test_a_read_only_handle_refuses_to_write(brain, open_brain, write):

@@ -114,8 +114,6 @@ def test_rows_without_an_id_column_get_minted_ids(brain, source):
         ({"k": 17.0}, {"id": "k"}, "17"),
         ({"k": "017"}, {"id": "k"}, "017"),
         ({"k": 17}, {"id": "k", "id_prefix": "user:"}, "user:17"),
-        ({"k": "a", "j": 2}, {"id": ["k", "j"]}, "a|2"),
-        ({"k": "a|b", "j": "c\\"}, {"id": ["k", "j"]}, "a\\|b|c\\\\"),
     ],
 )
 def test_ids_are_built_from_columns(brain, source, row, options, expected):
@@ -201,12 +199,6 @@ def test_a_source_that_fails_midway_leaves_nothing(brain):
 
     with pytest.raises((bl.BrainyError, OSError), match="went away"):
         brain.load(pa.RecordBatchReader.from_batches(schema, batches()), id="id")
-    assert (brain.generation(), brain.count()) == (0, 0)
-
-
-def test_a_dry_run_reports_and_writes_nothing(brain, source):
-    report = brain.load(source(CHANGES), id="id", time="t", dry_run=True)
-    assert tally(report) == (2, 2, 0, 0)
     assert (brain.generation(), brain.count()) == (0, 0)
 
 

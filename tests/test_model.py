@@ -8,6 +8,7 @@ import random
 from collections import Counter
 from dataclasses import fields
 from datetime import date
+from functools import partial
 
 import pyarrow as pa
 import pytest
@@ -17,6 +18,12 @@ from model import Draft, Model, RefusedError, Row, matches, ordered, summarise
 from support import MILLISECOND, day, ids, lists, rows, tally, typed, utc
 
 SEEDS = range(int(os.environ.get("BRAINLAKE_SEEDS", "7")))
+RUNS = [
+    *(("disk", "keeps", seed) for seed in SEEDS),
+    *(("disk", "forgets", seed) for seed in SEEDS[::2]),
+    *(("s3", "keeps", seed) for seed in SEEDS[::7]),
+    *(("s3", "forgets", seed) for seed in SEEDS[1::4]),
+]
 STEPS = 45
 
 IDS = list("abcdefgh")
@@ -115,6 +122,13 @@ class Writer:
         if rng.random() < 0.1:
             self.brain.close()
             self.brain = self.open_brain()
+
+    def forget(self):
+        """Give up some history, and delete the files that held it."""
+        model = self.model
+        model.horizon = self.rng.randint(model.horizon, max(model.horizon, model.generation - 2))
+        assert self.brain.compact_history(before=model.horizon) == model.horizon
+        self.brain.cleanup()
 
     def metadata(self):
         keys = self.rng.sample(list(VALUES), self.rng.randint(1, 4))
@@ -267,7 +281,10 @@ def check_time(reader, model, generation, rng):
     edges = dict.fromkeys(v.row.id for v in model.versions if v.row.kind == "relation")
     for name in [rng.choice(IDS), rng.choice([*IDS, *edges])]:
         actual = [
-            (v.generation, v.timestamp, v.change, plain(v.entity)) for v in reader.history(name)
+            (v.generation, v.timestamp, v.change, plain(v.entity))
+            for v in reader.history(name)
+            # A removal behind the horizon is stored for its rev. Whether it shows is unspecified.
+            if v.change != "removed" or v.generation > model.horizon
         ]
         assert actual == [
             (
@@ -276,10 +293,10 @@ def check_time(reader, model, generation, rng):
                 v.change,
                 None if v.change == "removed" else plain(v.row),
             )
-            for v in model.history(name, generation)
+            for v in model.kept(name, generation)
         ], name
 
-    a, b = sorted(rng.randint(0, generation) for _ in range(2))
+    a, b = sorted(rng.randint(model.horizon, generation) for _ in range(2))
     diff, touched = reader.diff(a, b, include_internal=True), reader.changed_between(a, b)
     assert lists(diff.entities) == model.diff(a, b, "entity"), (a, b)
     assert lists(diff.relations) == model.diff(a, b, "relation"), (a, b)
@@ -287,7 +304,12 @@ def check_time(reader, model, generation, rng):
     assert list(touched.relations) == model.touched(a, b, "relation"), (a, b)
 
     instant = (model.stamps[b] or day(1)) + rng.choice([-1, 0, 1]) * MILLISECOND
-    assert reader.as_of(instant).generation == min(generation, model.generation_at(instant))
+    expected = min(generation, model.generation_at(instant))
+    if expected >= model.horizon:
+        assert reader.as_of(instant).generation == expected
+    else:
+        with pytest.raises(bl.GenerationCompactedError):
+            reader.as_of(instant)
 
 
 def check_sql(reader, model, generation, rng):
@@ -300,22 +322,25 @@ def check_sql(reader, model, generation, rng):
     kind = rng.choice(["entity", "entity", "relation"])
     table = reader.sql(
         "SELECT system.id, system.generation, system.untilGeneration, system.change, system.rev"
-        f" FROM {kind}_versions ORDER BY 1, 2",
+        f" FROM {kind}_versions"
+        f" WHERE system.change <> 'removed' OR system.generation > {model.horizon} ORDER BY 1, 2",
         include_internal=True,
     )
     expected = []
     for name in model.touched(0, generation, kind):
-        versions = model.history(name, generation)
+        versions = model.kept(name, generation)
         ends = [version.generation for version in versions[1:]] + [None]
         expected += [
             (name, version.generation, end, version.change, version.row.rev)
-            for version, end in zip(versions, ends, strict=True)
+            for version, end in zip(versions, ends, strict=False)
         ]
     assert rows(table) == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS, ids="seed={}".format)
-def test_the_engine_agrees_with_the_model(open_brain, clock, seed):
+@pytest.mark.parametrize(("backend", "history", "seed"), RUNS)
+def test_the_engine_agrees_with_the_model(open_brain, clock, history, seed):
+    if history == "forgets":
+        open_brain = partial(open_brain, grace=0)
     writer = Writer(random.Random(seed), open_brain, clock)
     model = writer.model
     # A stream of its own, so that adding a check does not change the history of a seed.
@@ -329,13 +354,18 @@ def test_the_engine_agrees_with_the_model(open_brain, clock, seed):
             moment = f"seed {seed}, generation {generation} of {model.generation}"
             raise AssertionError(moment) from error
 
-    for _ in range(STEPS):
+    for step in range(1, STEPS + 1):
         writer.step()
+        if history == "forgets" and step % 10 == 0:
+            writer.forget()
         assert writer.brain.generation() == model.generation
         check(writer.brain, model.generation, check_records, check_queries)
-        past = rng.randint(0, model.generation)
+        past = rng.randint(model.horizon, model.generation)
         check(writer.brain.as_of(past), past, rng.choice([check_records, check_time]))
 
-    for generation in range(model.generation + 1):
+    for generation in range(model.horizon):
+        with pytest.raises(bl.GenerationCompactedError):
+            writer.brain.as_of(generation)
+    for generation in range(model.horizon, model.generation + 1):
         with writer.brain.as_of(generation) as view:
             check(view, generation, check_records, check_queries, check_time, check_sql)

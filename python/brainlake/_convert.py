@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from brainlake._brainlake import Tabular
 
 
-
 def to_arrow(rows: Tabular) -> pa.Table:
     import pyarrow as pa
 

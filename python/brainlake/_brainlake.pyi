@@ -1,0 +1,761 @@
+"""The native module. Its public names are exported from `brainlake`."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime
+from os import PathLike
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Protocol,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    final,
+    overload,
+)
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
+
+from brainlake._transaction import Transaction
+from brainlake._types import (
+    Commit,
+    HistoryBounds,
+    IdChanges,
+    LoadReport,
+    PersistReport,
+    PersistStatus,
+    Receipt,
+    Touched,
+    VerifyReport,
+)
+
+_Url: TypeAlias = str | PathLike[str]
+_StorageOptions: TypeAlias = Mapping[str, str | bool | int]
+# A datetime must be aware, a date is its midnight in UTC, and a string is ISO 8601.
+_Instant: TypeAlias = datetime | date | str
+# An int is always a generation.
+_Point: TypeAlias = int | _Instant | View
+_Names: TypeAlias = str | Sequence[str]
+_Dict: TypeAlias = Mapping[str, Any]
+_Order: TypeAlias = Literal["asc", "desc"]
+_Visibility: TypeAlias = Literal["public", "internal"]
+_R_co = TypeVar("_R_co", bound=Record, covariant=True, default=Entity | Relation)
+
+class _ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+class _FindArguments(TypedDict, total=False):
+    where: _Dict | None
+    type: _Names | None
+    subtype: _Names | None
+    service: _Names | None
+    order_by: str | None
+    order: _Order
+    limit: int | None
+    offset: int
+    cursor: str | None
+    fields: _Names | None
+    include_internal: bool
+    include_system: bool
+
+__version__: str
+
+def open(
+    url: _Url,
+    *,
+    read_only: bool = False,
+    storage_options: _StorageOptions | None = None,
+    durability: Literal["commit", "window"] = "commit",
+    memory_limit: int | None = None,
+    max_staleness: float | None = None,
+    cache_dir: _Url | None = None,
+    cache_dir_limit: int = 10737418240,
+    grace: float | None = None,
+    clock: Callable[[], float] | None = None,
+) -> Brain:
+    """Opens a brain. An empty place becomes one, and a snapshot opens read-only.
+
+    Args:
+        url: A folder, "s3://bucket/prefix" or "memory://".
+        read_only: Refuse writes, and create nothing.
+        storage_options: The keys of object_store, such as "aws_endpoint", "aws_region" and
+            "allow_http", and also "aws_profile", "max_retries" and "retry_timeout" (seconds).
+        durability: With "window", for local disk only, a write returns before it is synced.
+        memory_limit: Bytes for caches and queries together. By default, half of the memory.
+        max_staleness: Seconds for which reads may miss other handles' commits, to save requests.
+        cache_dir: A folder that keeps what was read from S3. It is safe to share and to delete.
+        cache_dir_limit: The most bytes to keep there.
+        grace: Seconds for which replaced files are kept. By default 60 on disk and 600 on S3.
+        clock: Gives the time for commits' stamps, in milliseconds since the epoch.
+
+    Raises:
+        StoreNotFoundError: The bucket is missing or, with `read_only`, the brain is.
+        StoreUnreadableError: The brain is damaged, or is a snapshot that was never sealed.
+        StorageError: The disk or the object store failed, or denied access.
+    """
+
+def restore(
+    snapshot: _Url, target: _Url, *, storage_options: _StorageOptions | None = None
+) -> Brain:
+    """Copies a sealed snapshot to an empty place, and opens the copy as a new, writable brain."""
+
+def contract_version() -> int:
+    """The major version of the Brainy API contract that brainlake follows."""
+
+def mint_id() -> str:
+    """A new UUIDv7."""
+
+def restore_record(text: str) -> Entity | Relation:
+    """Unpickles a record."""
+
+def restore_version(generation: int, timestamp: int, change: int, entity: Record | None) -> Version:
+    """Unpickles a version."""
+
+def restore_view(text: str) -> View:
+    """Unpickles a View."""
+
+def restore_partition(text: str) -> Partition:
+    """Unpickles a partition."""
+
+@disjoint_base
+class Reader:
+    """The reads: as of the newest generation on a Brain, and as of its own on a View.
+
+    Lists and counts leave out the "internal" and "system" tiers of visibility, unless
+    `include_internal` or `include_system` asks for them.
+    """
+
+    def get(self, id: str, *, fields: _Names | None = None) -> Entity | None:
+        """The entity with an id, or None. With `fields`, it has only those."""
+
+    def batch_get(self, ids: Iterable[str], *, fields: _Names | None = None) -> dict[str, Entity]:
+        """The entities that exist among some ids, by id."""
+
+    def find(
+        self,
+        *,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        order_by: str | None = None,
+        order: _Order = "asc",
+        limit: int | None = None,
+        offset: int = 0,
+        cursor: str | None = None,
+        fields: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Results[Entity]:
+        """The entities that match.
+
+        Args:
+            where: A filter, such as `{"status": "open", "priority": {"gte": 3}}`.
+            order_by: A field. Ties go by id, and nulls come last in either order.
+            cursor: An earlier answer's `cursor`, to go on from there at the same generation.
+            fields: The fields to read, beside the id. By default, all.
+
+        Raises:
+            UnresolvableFieldError: No row has ever carried a field that was named.
+            UnsupportedOperatorError: `where` has an unknown operator.
+        """
+
+    def explain(self, **arguments: Unpack[_FindArguments]) -> str:
+        """Runs a `find` with these arguments, and gives its plan with the pages that it read."""
+
+    def count(
+        self,
+        *,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> int:
+        """How many entities match."""
+
+    def partitions(
+        self,
+        *,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        fields: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+        count: int | None = None,
+    ) -> list[Partition]:
+        """Splits a `find` into disjoint, picklable pieces of one generation.
+
+        Args:
+            count: The most pieces to give; by default, about one for each million rows. There
+                is always at least one, and a small brain gives fewer than asked.
+        """
+
+    @property
+    def counts(self) -> Counts:
+        """Counts by kind, type and subtype."""
+
+    def schema(
+        self,
+        *,
+        type: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Table:
+        """A row for each metadata field: its name, its types, and how many rows carry it."""
+
+    def related(
+        self,
+        *,
+        node: str | None = None,
+        from_id: str | None = None,
+        to_id: str | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        where: _Dict | None = None,
+        fields: _Names | None = None,
+        limit: int | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Results[Relation]:
+        """The relations of `node` in either direction, or from `from_id` and to `to_id`, or all."""
+
+    def aggregate(
+        self,
+        *,
+        group_by: str | Sequence[str | _Dict] = (),
+        metrics: Mapping[str, _Dict] | None = None,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        having: _Dict | None = None,
+        order_by: str | None = None,
+        order: _Order = "asc",
+        limit: int | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Table:
+        """A row for each group: its keys, then its metrics.
+
+        Args:
+            group_by: Fields, or dicts with a "field" and either a "window" or "unnest".
+            metrics: Such as `{"total": {"op": "sum", "field": "amount"}}`. By default, a count.
+            having: A filter on the answer's columns.
+        """
+
+    def sql(
+        self,
+        text: str,
+        params: Sequence[Any] | _Dict | None = None,
+        tables: dict[str, Any] | None = None,
+        *,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Table:
+        """Runs one read-only query.
+
+        Args:
+            params: A list for `$1`, `$2` and so on, or a dict for `$name`.
+            tables: Outside Arrow data, by the names that the query uses for it.
+
+        Raises:
+            SqlError: The query is not valid, or would write.
+        """
+
+    def now(self) -> View:
+        """A View of this moment, which later writes do not change."""
+
+    def as_of(self, point: _Point, *, exclusive: bool = False) -> View:
+        """A View at a generation or an instant or, with `exclusive`, just before it.
+
+        Raises:
+            GenerationCompactedError: `compact_history` has given that moment up.
+        """
+
+    def history(
+        self,
+        id: str,
+        *,
+        since: _Point | None = None,
+        until: _Point | None = None,
+        limit: int | None = None,
+    ) -> History:
+        """An id's versions after `since` and up to `until`. `limit` keeps the newest."""
+
+    def diff(
+        self, a: _Point, b: _Point, *, include_internal: bool = False, include_system: bool = False
+    ) -> Diff:
+        """How the state at `b` differs from that at `a`, by content."""
+
+    def changed_between(self, a: _Point, b: _Point) -> Touched:
+        """The ids written after `a` and up to `b`, whether or not their content changed."""
+
+    def transaction_log(
+        self, *, start: _Point | None = None, end: _Point | None = None, limit: int | None = None
+    ) -> list[Commit]:
+        """The commits from `start` to `end`, both included, newest first, up to `limit`."""
+
+    def generation_at(self, instant: _Instant) -> Commit:
+        """The newest commit stamped at or before an instant.
+
+        Raises:
+            NoGenerationAtError: There is none.
+        """
+
+    def history_bounds(self) -> HistoryBounds:
+        """The oldest and the newest commit."""
+
+    def history_samples(self, n: int) -> list[Commit]:
+        """The commits in force at `n` instants spread evenly over history, each once, in order."""
+
+@final
+class Brain(Reader):
+    """An open brain. Threads may share it, and any number of processes may open the same one.
+
+    A write with `if_rev` raises `RevisionConflictError` unless the record has that `rev`.
+    """
+
+    def add(
+        self,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        type: str = "thing",
+        subtype: str | None = None,
+        metadata: _Dict | None = None,
+        confidence: float | None = None,
+        weight: float | None = None,
+        visibility: _Visibility = "public",
+        service: str | None = None,
+        created_by: Any = None,
+        if_exists: Literal["error", "skip", "merge"] = "error",
+    ) -> str:
+        """Adds an entity and gives its id, which by default is a new UUIDv7.
+
+        Raises:
+            EntityExistsError: The id is taken, and `if_exists` is "error".
+        """
+
+    def update(
+        self,
+        id: str,
+        *,
+        metadata: _Dict | None = None,
+        unset: _Names | None = None,
+        data: Any = None,
+        type: str | None = None,
+        subtype: str | None = None,
+        confidence: float | None = None,
+        weight: float | None = None,
+        visibility: _Visibility | None = None,
+        if_rev: int | None = None,
+    ) -> None:
+        """Merges into an entity by top-level key, and drops the keys in `unset`.
+
+        Raises:
+            EntityNotFoundError: No entity has the id.
+        """
+
+    def remove(self, id: str, *, if_rev: int | None = None) -> None:
+        """Removes an entity and its relations, if it is there."""
+
+    def relate(
+        self,
+        from_id: str,
+        to_id: str,
+        type: str = "relatedTo",
+        *,
+        subtype: str | None = None,
+        weight: float = 1.0,
+        confidence: float | None = None,
+        data: Any = None,
+        metadata: _Dict | None = None,
+        evidence: Any = None,
+        visibility: _Visibility = "public",
+        service: str | None = None,
+        created_by: Any = None,
+    ) -> str:
+        """Relates two entities, unless they are related so already, and gives the relation's id.
+
+        Raises:
+            EntityNotFoundError: An end is missing.
+        """
+
+    def unrelate(self, id: str, *, if_rev: int | None = None) -> None:
+        """Removes a relation, if it is there."""
+
+    def update_relation(
+        self,
+        id: str,
+        *,
+        metadata: _Dict | None = None,
+        unset: _Names | None = None,
+        data: Any = None,
+        type: str | None = None,
+        subtype: str | None = None,
+        confidence: float | None = None,
+        weight: float | None = None,
+        evidence: Any = None,
+        visibility: _Visibility | None = None,
+        if_rev: int | None = None,
+    ) -> None:
+        """Merges into a relation.
+
+        Raises:
+            RelationNotFoundError: No relation has the id.
+            RelationIdentityConflictError: Another has these ends with the new type and subtype.
+        """
+
+    def add_many(self, items: Iterable[_Dict]) -> list[str]:
+        """Adds, from dicts of `add`'s arguments, in one generation. Gives the ids."""
+
+    def update_many(self, items: Iterable[_Dict]) -> None:
+        """Updates, from dicts of `update`'s arguments, in one generation."""
+
+    def remove_many(self, items: Iterable[str | _Dict]) -> None:
+        """Removes, from ids or dicts of `remove`'s arguments, in one generation."""
+
+    def relate_many(self, items: Iterable[_Dict]) -> list[str]:
+        """Relates, from dicts of `relate`'s arguments, in one generation. Gives the ids."""
+
+    def transact(
+        self,
+        ops: Iterable[_Dict],
+        *,
+        meta: _Dict | None = None,
+        if_at_generation: int | None = None,
+    ) -> View:
+        """Applies ops, such as `{"op": "remove", "id": "a"}`, in order and atomically.
+
+        Returns:
+            A View of the result, whose `receipt` has each op's id.
+
+        Raises:
+            GenerationConflictError: `if_at_generation` is not the newest generation.
+        """
+
+    def transaction(
+        self, *, meta: _Dict | None = None, if_at_generation: int | None = None
+    ) -> Transaction:
+        """A context manager that collects writes, and commits them as one on a clean exit."""
+
+    def load(
+        self,
+        source: _ArrowStream | Iterable[_Dict] | _Url,
+        *,
+        id: str | None = None,
+        id_prefix: str = "",
+        type: str = "thing",
+        type_column: str | None = None,
+        columns: _Names | None = None,
+        text: str | None = None,
+        time: str | None = None,
+        timezone: str = "UTC",
+        removed: str | None = None,
+        at: _Instant | None = None,
+        snapshot: bool = False,
+        allow_empty: bool = False,
+        nulls: Literal["clear", "keep"] = "clear",
+        duplicates: Literal["error", "last"] = "error",
+        meta: _Dict | None = None,
+    ) -> LoadReport:
+        """Loads rows as entities, atomically. A known id is merged.
+
+        Args:
+            source: Arrow data (such as a pandas or Polars frame), dicts, or Parquet files.
+            id: The column of ids. Without one, they are minted.
+            type_column: The column of types, in place of `type`.
+            columns: The columns that become metadata. By default, all that have no other role.
+            text: The column that becomes `data`.
+            time: The column of times. Each millisecond becomes a generation with that stamp.
+            timezone: The zone of naive times, in any column.
+            removed: The column that is true where a row is a removal.
+            at: The stamp of the whole load.
+            snapshot: Also remove the entities of the source's types that it lacks.
+            allow_empty: Accept a snapshot with no rows.
+            nulls: Whether a null cell drops its key or leaves it as it was.
+            duplicates: What to do with different rows for one id and time.
+            meta: Kept with the commits, for `transaction_log`.
+
+        Raises:
+            ValidationRefusedError: A row was refused, so nothing was written.
+        """
+
+    def generation(self) -> int:
+        """The newest generation, which is 0 in a new brain."""
+
+    def init(self) -> None:
+        """Checks that the brain is open. `open` has done everything else."""
+
+    def flush(self) -> None:
+        """Puts every write so far on stable storage."""
+
+    def close(self) -> None:
+        """Flushes and lets go of every file. The brain's Views close too."""
+
+    def checkpoint(self) -> None:
+        """Folds the log into Parquet files now. Writers do this by themselves."""
+
+    def compact(self) -> None:
+        """Merges files now, which changes no answer. Writers do this by themselves."""
+
+    def cleanup(self) -> None:
+        """Deletes now what has been out of use for `grace`. Writers do this by themselves."""
+
+    def compact_history(self, *, before: _Point) -> int:
+        """Gives up the history before a point, for good.
+
+        Returns:
+            The horizon: the oldest generation that can still be read. This process's unreleased
+            Views hold it back.
+        """
+
+    def persist(
+        self, url: _Url, *, storage_options: _StorageOptions | None = None
+    ) -> PersistReport:
+        """Copies the brain as of one generation into a sealed snapshot, while writers go on.
+
+        Args:
+            url: An empty folder or S3 prefix.
+            storage_options: For the target. By default, a brain on S3 uses its own.
+
+        Raises:
+            SnapshotTargetExistsError: The target is not empty.
+            CeremonyInProgressError: This handle is already persisting.
+            PersistAbortedError: `persist_abort` was called.
+        """
+
+    def persist_status(self) -> PersistStatus | None:
+        """How far this handle's running `persist` has come, or None if there is none."""
+
+    def persist_abort(self, reason: str) -> bool:
+        """Stops this handle's running `persist`, and says whether there was one to stop."""
+
+    def verify(self) -> VerifyReport:
+        """Reads every file of the brain or snapshot, and checks every checksum.
+
+        Raises:
+            StoreUnreadableError: A file, which it names, is damaged or missing.
+        """
+
+    def files(self) -> list[str]:
+        """The Parquet files in use, relative to the brain's folder."""
+
+    def io_stats(self) -> dict[str, int]:
+        """The "requests" made of storage and the "bytes_read" since the brain was opened."""
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class View(Reader):
+    """A brain as of one generation. It never changes.
+
+    It pickles without credentials: those come from a handle that is open in the process that
+    unpickles it, or else from that process's environment.
+    """
+
+    @property
+    def generation(self) -> int: ...
+    @property
+    def timestamp(self) -> datetime | None:
+        """When its generation was committed. Generation 0 has no time."""
+
+    @property
+    def receipt(self) -> Receipt | None:
+        """For the View that a transaction gave, the id of each op. Otherwise None."""
+
+    def since(self, older: _Point) -> Touched:
+        """The ids written after an older View or point, up to this View."""
+
+    def release(self) -> None:
+        """Ends the View's use. Reads on it are refused from then on."""
+
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class Partition:
+    """One piece of a scan. It pickles as a View does, and stays valid across compaction."""
+
+    @property
+    def generation(self) -> int: ...
+    def to_arrow(self) -> pa.Table:
+        """Reads the piece's rows. All the pieces of a scan have the same schema."""
+
+@final
+class Counts:
+    """Counts of live records. Those of the newest generation need no scan."""
+
+    def entities(self, *, include_internal: bool = False, include_system: bool = False) -> int:
+        """How many entities there are."""
+
+    def relationships(self, *, include_internal: bool = False, include_system: bool = False) -> int:
+        """How many relations there are."""
+
+    def by_type(
+        self, *, include_internal: bool = False, include_system: bool = False
+    ) -> dict[str, int]:
+        """How many entities there are of each type."""
+
+    def by_subtype(
+        self, type: str, *, include_internal: bool = False, include_system: bool = False
+    ) -> dict[str, int]:
+        """How many entities of a type there are of each subtype."""
+
+    def by_relationship_type(
+        self, *, include_internal: bool = False, include_system: bool = False
+    ) -> dict[str, int]:
+        """How many relations there are of each type."""
+
+@disjoint_base
+class Record:
+    """What entities and relations have in common. What a read's `fields` left out is None."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def type(self) -> str | None: ...
+    @property
+    def subtype(self) -> str | None: ...
+    @property
+    def visibility(self) -> Literal["public", "internal", "system"] | None: ...
+    @property
+    def data(self) -> Any: ...
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A new dict each time, so changing it changes nothing else."""
+
+    @property
+    def confidence(self) -> float | None: ...
+    @property
+    def weight(self) -> float | None: ...
+    @property
+    def service(self) -> str | None: ...
+    @property
+    def created_by(self) -> Any: ...
+    @property
+    def created_at(self) -> datetime | None: ...
+    @property
+    def updated_at(self) -> datetime | None: ...
+    @property
+    def rev(self) -> int | None: ...
+    def to_dict(self) -> dict[str, Any]:
+        """The record under the contract's camelCase names, with times in epoch milliseconds."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+
+@final
+class Entity(Record):
+    """An entity as of one generation."""
+
+    @property
+    def score(self) -> float:
+        """How well it matched. It is 1.0 where nothing ranks."""
+
+    @property
+    def vector(self) -> list[float]:
+        """The embedding, which is empty unless it was asked for."""
+
+@final
+class Relation(Record):
+    """A relation as of one generation."""
+
+    @property
+    def from_id(self) -> str | None: ...
+    @property
+    def to_id(self) -> str | None: ...
+    @property
+    def evidence(self) -> Any: ...
+
+@final
+class Version:
+    """What one generation did to one id."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    @property
+    def generation(self) -> int: ...
+    @property
+    def timestamp(self) -> datetime: ...
+    @property
+    def change(self) -> Literal["added", "updated", "removed"]: ...
+    @property
+    def entity(self) -> Entity | Relation | None:
+        """The entity or relation afterwards, or None if it was removed."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+@disjoint_base
+class Tabular:
+    """What every answer with rows can be turned into."""
+
+    def to_arrow(self) -> pa.Table:
+        """The rows as a pyarrow table."""
+
+    def to_pandas(self) -> pd.DataFrame:
+        """The rows as a pandas frame."""
+
+    def to_polars(self) -> pl.DataFrame:
+        """The rows as a Polars frame."""
+
+    def to_pylist(self) -> list[dict[str, Any]]:
+        """The rows as dicts, by column name."""
+
+    def __len__(self) -> int: ...
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> CapsuleType: ...
+    def _head(self, rows: int) -> Table: ...
+    def _repr_html_(self) -> str: ...
+
+@final
+class Table(Tabular):
+    """Rows in Arrow: the answer of `aggregate`, `sql` or `schema`."""
+
+@final
+class Results(Tabular, Generic[_R_co]):
+    """The records that a read found: a sequence of them, and a table."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    @property
+    def cursor(self) -> str | None:
+        """Pass this to `find`, with the same arguments, for the next page. None on the last."""
+
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> _R_co: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> list[_R_co]: ...
+    def __iter__(self) -> Iterator[_R_co]: ...
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class History(Tabular):
+    """An id's versions, oldest first: a sequence of them, and a table."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> Version: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> list[Version]: ...
+    def __iter__(self) -> Iterator[Version]: ...
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Diff(Tabular):
+    """How one state differs from another. As a table it has a row for each id."""
+
+    @property
+    def entities(self) -> IdChanges:
+        """The ids of the entities that were added, removed and modified."""
+
+    @property
+    def relations(self) -> IdChanges:
+        """The ids of the relations that were added, removed and modified."""

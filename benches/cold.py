@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import brainlake as bl
 import pyarrow as pa
 
+import brainlake as bl
 import peers
 from answers import check_tables
 from questions import as_of_reads

@@ -11,7 +11,7 @@ import pyarrow as pa
 Source = Callable[[], pa.Table | pa.RecordBatchReader]
 
 # DuckDB scans faster with a sentinel for "still alive" than with `died IS NULL OR ...`.
-_NEVER = 2**31 - 1
+NEVER = 2**31 - 1
 _SQLITE_TYPES = {pa.int32(): "INTEGER", pa.int64(): "INTEGER", pa.float64(): "REAL"}
 
 
@@ -35,7 +35,7 @@ def build_duckdb(path: Path, source: Source) -> None:
         connection.register("changes", source())  # A stream can be read only once.
         connection.execute(
             f"""CREATE TABLE versions AS
-            SELECT id, born, lead(born, 1, {_NEVER}) OVER (PARTITION BY id ORDER BY born) AS died,
+            SELECT id, born, lead(born, 1, {NEVER}) OVER (PARTITION BY id ORDER BY born) AS died,
                 * EXCLUDE (id, born, time)
             FROM changes JOIN commits USING (time)
             ORDER BY born"""
@@ -65,11 +65,11 @@ def build_sqlite(path: Path, source: duckdb.DuckDBPyConnection) -> sqlite3.Conne
 
 
 def as_of(generation: int, table: str = "versions") -> str:
-    """Return DuckDB's subquery for the state at a generation.
+    """Return the subquery for the state at a generation.
 
     Literals were as fast as a prepared statement, and faster than bound parameters.
     """
-    return f"(FROM {table} WHERE born <= {generation} AND died > {generation})"
+    return f"(SELECT * FROM {table} WHERE born <= {generation} AND died > {generation})"
 
 
 def diff_sql(fields: Sequence[str], a: int, b: int) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import brainlake as bl
-
 import peers
 from workloads import Roles
 

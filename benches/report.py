@@ -9,6 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
+import brainlake as bl
+
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -32,7 +34,7 @@ class Row:
 def table(rows: Sequence[Row], *, targets: bool) -> str:
     """Format the rows, with or without a verdict on each."""
     header = ["Work", "brainlake", "Peer", "Ratio", "Target", "Met?"]
-    lines = [header, ["---", "---:", "---:", "---:", "---:", "---"]]
+    lines = []
     for row in rows:
         show = megabytes if row.unit == "bytes" else duration
         lines.append(
@@ -40,12 +42,36 @@ def table(rows: Sequence[Row], *, targets: bool) -> str:
                 row.work,
                 show(row.ours),
                 f"{show(row.theirs)} ({row.peer})",
-                f"{row.ratio:.2f}{_TIMES}",
+                ratio(row.ratio),
                 f"≥ {row.target:.2g}{_TIMES}",
-                "yes" if row.ratio >= row.target else "**no**",
+                verdict(row.ratio >= row.target),
             ]
         )
-    return "\n".join(f"| {' | '.join(line if targets else line[:4])} |" for line in lines)
+    width = len(header) if targets else 4
+    return grid(header[:width], "lrrrrl"[:width], [line[:width] for line in lines])
+
+
+def grid(header: Sequence[str], sides: str, lines: Sequence[Sequence[str]]) -> str:
+    """Format any cells. `sides` aligns each column, with an `l` or an `r`."""
+    rule = ["---:" if side == "r" else "---" for side in sides]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, rule, *lines))
+
+
+def verdict(met: bool) -> str:
+    """Say whether a target was met, so that a miss stands out."""
+    return "yes" if met else "**no**"
+
+
+def ratio(value: float, decimals: int = 2) -> str:
+    """Format a factor."""
+    return f"{value:.{decimals}f}{_TIMES}"
+
+
+def size(count: int) -> str:
+    """Format a number of bytes in the unit that suits it."""
+    if count >= 10**6:
+        return megabytes(count)
+    return f"{count / 1000:.1f} kB" if count >= 1000 else f"{count} B"
 
 
 def duration(seconds: float) -> str:
@@ -55,20 +81,20 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"
 
 
-def megabytes(size: float) -> str:
+def megabytes(count: float) -> str:
     """Format a number of bytes."""
-    return f"{size / 1e6:,.1f} MB"
+    return f"{count / 1e6:,.1f} MB"
 
 
 def preamble(folder: Path) -> str:
     """Describe the hardware, the software and how to read the tables."""
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    packages = (f"{name} {metadata.version(name)}" for name in ("brainlake", "duckdb", "pyarrow"))
+    packages = (f"{name} {metadata.version(name)}" for name in ("duckdb", "pyarrow"))
     return (
         f"- Hardware: {proc_field('cpuinfo', 'model name') or platform.machine()}, "
         f"{len(os.sched_getaffinity(0))} cores, {memory / 2**30:.0f} GiB, {_file_system(folder)}.\n"
         f"- Software: {platform.system()} {platform.release()}, "
-        f"Python {platform.python_version()}, {', '.join(packages)}, "
+        f"Python {platform.python_version()}, brainlake {bl.__version__}, {', '.join(packages)}, "
         f"SQLite {sqlite3.sqlite_version}.\n"
         "- Times are medians unless marked. A ratio is the peer's figure over brainlake's, "
         "so above 1 brainlake is ahead."

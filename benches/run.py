@@ -1,7 +1,8 @@
-"""Measure brainlake beside DuckDB and SQLite, and print the results as Markdown.
+"""Measure brainlake beside its peers, and print the results as Markdown.
 
-Needs Linux, a release build, and datasets/ on PYTHONPATH. A missed target is reported; only a
-disagreement between answers fails the run.
+Needs Linux, a release build, and datasets/ on PYTHONPATH. The s3 workload also needs tests/ there,
+MinIO, and the `bench` dependency group. A missed target is reported; only a disagreement between
+answers fails the run.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import os
 import sys
 import tempfile
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import cold
@@ -19,16 +21,28 @@ from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
+_NAMES = [*WORKLOADS, "s3"]
+
+
+def _wanted(name: str, only: str, work: str) -> bool:
+    chosen = only.lower() in work.lower()
+    if chosen:
+        print(f"{name}: {work}", file=sys.stderr, flush=True)
+    return chosen
+
+
+def measure_s3(cache: Path, only: str) -> str:
+    """Return the S3 section of the report, or nothing if no row was wanted."""
+    import s3  # Here, so that the other workloads run without its peers.
+
+    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
+        parts = s3.measure(Path(folder), partial(_wanted, "s3", only))
+    return "\n\n".join(["### s3", *parts]) if parts else ""
+
 
 def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
     """Return one workload's section of the report, or nothing if no row was wanted."""
-
-    def wanted(work: str) -> bool:
-        chosen = only.lower() in work.lower()
-        if chosen:
-            print(f"{workload.name}: {work}", file=sys.stderr, flush=True)
-        return chosen
-
+    wanted = partial(_wanted, workload.name, only)
     benchmarks = (
         writes.load,
         reads.scans,
@@ -60,8 +74,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--workloads",
         type=lambda names: names.split(","),
-        default=[name for name in WORKLOADS if name != "large"],
-        help=f"comma-separated, from {','.join(WORKLOADS)} (default: all but large)",
+        default=[name for name in _NAMES if name != "large"],
+        help=f"comma-separated, from {','.join(_NAMES)} (default: all but large)",
     )
     parser.add_argument("--only", default="", metavar="TEXT", help="run rows whose name has this")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also write the report here")
@@ -69,8 +83,13 @@ def parse_arguments() -> argparse.Namespace:
         "--commits", type=int, default=100_000, metavar="N", help="durable commits to time"
     )
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
-        parser.error(f"unknown workload {unknown[0]!r}: choose from {', '.join(WORKLOADS)}")
+    if unknown := [name for name in arguments.workloads if name not in _NAMES]:
+        parser.error(f"unknown workload {unknown[0]!r}: choose from {', '.join(_NAMES)}")
+    if "s3" in arguments.workloads:
+        if not all(map(find_spec, ("lance", "deltalake"))):
+            parser.error("the s3 workload needs its peers: pip install --group bench")
+        if not find_spec("s3_proxy"):
+            parser.error("the s3 workload needs tests/ on PYTHONPATH")
     if arguments.commits < 10:
         parser.error("--commits must be at least 10, to compare the first tenth with the last")
     if arguments.output and not arguments.output.parent.is_dir():
@@ -89,7 +108,10 @@ def main() -> None:
     print(sections[0], flush=True)
     for name in arguments.workloads:
         try:
-            section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
+            if name == "s3":
+                section = measure_s3(cache, arguments.only)
+            else:
+                section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
         except DisagreementError as error:
             sys.exit(f"The answers disagree on {name}: {error}")
         if section:

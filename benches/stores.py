@@ -7,10 +7,10 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
-import brainlake as bl
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+import brainlake as bl
 import peers
 from answers import check_equal
 from workloads import Workload

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import fmean, median
 
 import brainlake as bl
-
 from answers import check_equal
 from cold import describe_peak, peak_rss
 from report import Row, duration

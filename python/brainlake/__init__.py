@@ -13,6 +13,7 @@ from brainlake._brainlake import (
     Diff,
     Entity,
     History,
+    Partition,
     Relation,
     Results,
     Table,
@@ -21,9 +22,20 @@ from brainlake._brainlake import (
     __version__,
     contract_version,
     open,
+    restore,
 )
 from brainlake._transaction import Transaction
-from brainlake._types import Commit, HistoryBounds, IdChanges, LoadReport, Receipt, Touched
+from brainlake._types import (
+    Commit,
+    HistoryBounds,
+    IdChanges,
+    LoadReport,
+    PersistReport,
+    PersistStatus,
+    Receipt,
+    Touched,
+    VerifyReport,
+)
 from brainlake.errors import *  # noqa: F403
 
 _Sequence.register(Results)
@@ -39,16 +51,21 @@ __all__ = [
     "HistoryBounds",
     "IdChanges",
     "LoadReport",
+    "Partition",
+    "PersistReport",
+    "PersistStatus",
     "Receipt",
     "Relation",
     "Results",
     "Table",
     "Touched",
     "Transaction",
+    "VerifyReport",
     "Version",
     "View",
     "__version__",
     "contract_version",
     "open",
+    "restore",
 ]
 __all__ += errors.__all__

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +40,35 @@ class LoadReport:
     removed: int
     unchanged: int
     generation: int
+
+
+@dataclass(frozen=True, slots=True)
+class PersistReport:
+    """The generation that a snapshot holds, and its Parquet files."""
+
+    generation: int
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class PersistStatus:
+    """How far a persist has got."""
+
+    phase: Literal["copying", "sealing"]
+    started_at: datetime
+    generation: int
+    files_copied: int
+    files_total: int
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyReport:
+    """The generation that was checked, and the Parquet files that passed."""
+
+    generation: int
+    files: int
+    bytes: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,19 +6,23 @@ from typing import Any
 __all__ = [
     "BadQueryParameterError",
     "BrainyError",
+    "CeremonyInProgressError",
     "ClosedError",
     "CommitUnknownError",
     "EntityExistsError",
     "EntityNotFoundError",
     "FormatTooNewError",
+    "GenerationCompactedError",
     "GenerationConflictError",
     "InternalError",
     "LimitExceededError",
     "NoGenerationAtError",
+    "PersistAbortedError",
     "ReadOnlyError",
     "RelationIdentityConflictError",
     "RelationNotFoundError",
     "RevisionConflictError",
+    "SnapshotTargetExistsError",
     "SqlError",
     "StorageError",
     "StoreNotFoundError",
@@ -56,6 +60,10 @@ class BadQueryParameterError(BrainyError, ValueError):
     """An argument was refused."""
 
 
+class CeremonyInProgressError(BrainyError):
+    """The handle is persisting already."""
+
+
 class ClosedError(BrainyError):
     """The brain was closed, or the View was released."""
 
@@ -83,6 +91,13 @@ class FormatTooNewError(BrainyError):
     format: int
 
 
+class GenerationCompactedError(BrainyError):
+    """The generation was given up by `compact_history`."""
+
+    generation: int
+    horizon: int
+
+
 class GenerationConflictError(BrainyError):
     """The brain is not at the generation that `if_at_generation` gave."""
 
@@ -100,6 +115,12 @@ class LimitExceededError(BrainyError):
 
 class NoGenerationAtError(BrainyError):
     """Nothing was committed at or before the instant."""
+
+
+class PersistAbortedError(BrainyError):
+    """`persist_abort` or `close` stopped the persist, and its target is unsealed."""
+
+    reason: str
 
 
 class ReadOnlyError(BrainyError):
@@ -125,6 +146,12 @@ class RevisionConflictError(BrainyError):
     id: str
     expected: int
     actual: int | None
+
+
+class SnapshotTargetExistsError(BrainyError):
+    """The target of a persist or restore is not empty."""
+
+    url: str
 
 
 class SqlError(BrainyError):

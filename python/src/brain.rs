@@ -1,8 +1,8 @@
-//! Opening a brain, and writing to it.
+//! A Brain: its writes and its upkeep.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use brainlake::{Arguments, Clock, Durability, Error, Load, LoadReport, Map, Op, Options, Value};
+use brainlake::{Arguments, Error, Inventory, Load, LoadReport, Map, Op, Value};
 use pyo3::{
     prelude::*,
     types::{PyDict, PyString, PyTuple},
@@ -10,57 +10,14 @@ use pyo3::{
 
 use crate::{
     errors::{Failure, Outcome, Relay},
-    load, python_side,
+    load, open, python_side,
     reader::{Handle, Reader, View},
-    values::{DATA, Given, Object, Use, from_python, gather, named, parse},
+    values::{DATA, Given, Object, datetime, from_python, gather, named, parse},
 };
 
 /// An open brain. Threads may share it, and any number of processes may open the same one.
 #[pyclass(frozen, extends = Reader, module = "brainlake")]
 pub(crate) struct Brain(Arc<brainlake::Brain>);
-
-fn clock_from(callable: &Object<'_>) -> Outcome<Clock> {
-    const HELP: &str = "give a function that returns milliseconds since the epoch";
-    if !callable.is_callable() {
-        return Err(Error::argument(format!("a {} cannot be a clock", callable.get_type()), HELP).into());
-    }
-    let callable = callable.clone().unbind();
-    Ok(Arc::new(move || {
-        let read = |py: Python<'_>| from_python(&callable.bind(py).call0()?, Use::Argument);
-        match Python::attach(|py| read(py).map_err(|failure| PyErr::from(failure).to_string())) {
-            Ok(Value::Int(millis)) => Ok(millis),
-            Ok(Value::Float(millis)) => Ok(millis.floor() as i64),
-            Ok(other) => Err(Error::argument(format!("the clock gave {}", other.brief()), HELP)),
-            Err(cause) => Err(Error::argument(format!("the clock failed: {cause}"), HELP)),
-        }
-    }))
-}
-
-/// Opens the brain in a folder or at "memory://". An empty place becomes a brain.
-#[pyfunction]
-#[pyo3(signature = (url, *, read_only = false, durability = None, memory_limit = None, clock = None))]
-#[pyo3(text_signature = "(url, *, read_only=False, durability='commit', memory_limit=None, clock=None)")]
-pub(crate) fn open<'py>(
-    py: Python<'py>,
-    url: &Object<'py>,
-    read_only: bool,
-    durability: Given,
-    memory_limit: Given,
-    clock: Given,
-) -> Outcome<Bound<'py, Brain>> {
-    let url = load::path(url).ok_or_else(|| {
-        Error::argument(format!("a {} is not a place", url.get_type()), "give a path, or \"memory://\"")
-    })?;
-    let clock = clock.map(clock_from).transpose()?;
-    let options = parse(&named![durability, memory_limit], |given| {
-        let durability = given
-            .choice("durability", &[("commit", Durability::Commit), ("window", Durability::Window)])?
-            .unwrap_or_default();
-        Ok(Options { read_only, durability, memory_limit: given.count("memory_limit")?, clock, grace: None })
-    })?;
-    let brain = Arc::new(py.detach(|| brainlake::Brain::open(&url, options))?);
-    Ok(Bound::new(py, (Brain(Arc::clone(&brain)), Reader(Handle::Brain(brain))))?)
-}
 
 /// The items of any iterable but a string or a dict, which would give their letters or keys.
 pub(crate) fn items<'py>(list: &Object<'py>, name: &str) -> Outcome<Vec<Object<'py>>> {
@@ -108,7 +65,20 @@ fn meta_of(meta: Given<'_, '_>) -> Outcome<Option<Map>> {
     Ok(Arguments::from(gather(&named![meta], DATA)?).dict("meta")?)
 }
 
+fn report<'py>(
+    py: Python<'py>,
+    class: &str,
+    Inventory { generation, files, bytes }: Inventory,
+) -> Outcome<Object<'py>> {
+    Ok(python_side(py, "_types", class)?.call1((generation, files, bytes))?)
+}
+
 impl Brain {
+    pub(crate) fn wrap(py: Python<'_>, brain: brainlake::Brain) -> Outcome<Bound<'_, Self>> {
+        let brain = Arc::new(brain);
+        Ok(Bound::new(py, (Self(Arc::clone(&brain)), Reader(Handle::Brain(brain))))?)
+    }
+
     fn apply(&self, py: Python<'_>, name: &str, given: &[(&str, Given<'_, '_>)]) -> Outcome<String> {
         let op = Op::parse(name, gather(given, DATA)?)?;
         Ok(py.detach(|| self.0.apply(op))?.to_string())
@@ -116,7 +86,7 @@ impl Brain {
 
     fn apply_many(&self, name: &str, list: &Object<'_>) -> Outcome<Vec<String>> {
         let ops = ops(list, Some(name))?;
-        let view = list.py().detach(|| self.0.transact(&ops, None, None))?;
+        let view = list.py().detach(|| self.0.transact(ops, None, None))?;
         Ok(view.receipt().unwrap_or_default().iter().map(ToString::to_string).collect())
     }
 }
@@ -278,7 +248,7 @@ impl Brain {
     ) -> Outcome<Bound<'py, View>> {
         let (ops, meta) = (self::ops(ops, None)?, meta_of(meta)?);
         let expected = parse(&named![if_at_generation], |given| given.int("if_at_generation"))?;
-        View::wrap(py, py.detach(|| self.0.transact(&ops, meta, expected))?)
+        View::wrap(py, py.detach(|| self.0.transact(ops, meta, expected))?)
     }
 
     /// A context manager that collects writes, and commits them as one on a clean exit.
@@ -370,6 +340,53 @@ impl Brain {
     /// Merges files now, which changes no answer. Writers do this by themselves.
     fn compact(&self, py: Python<'_>) -> Outcome<()> {
         Ok(py.detach(|| self.0.compact())?)
+    }
+
+    /// Deletes the files that have been out of use for the grace period. Writers do this by themselves.
+    fn cleanup(&self, py: Python<'_>) -> Outcome<()> {
+        Ok(py.detach(|| self.0.cleanup())?)
+    }
+
+    /// Gives up the history before a point, as far as this process's Views allow, and gives the
+    /// oldest generation that can still be read.
+    fn compact_history(this: &Bound<'_, Self>, before: &Object<'_>) -> Outcome<i64> {
+        let (brain, before) = (&this.get().0, this.as_super().get().point(before)?);
+        Ok(this.py().detach(|| brain.compact_history(before))?)
+    }
+
+    /// Writes a sealed snapshot of the newest generation to an empty folder or s3:// URL.
+    #[pyo3(signature = (url, *, storage_options = None))]
+    fn persist<'py>(
+        &self,
+        py: Python<'py>,
+        url: &Object<'py>,
+        storage_options: Given,
+    ) -> Outcome<Object<'py>> {
+        let (url, options) = (open::place(url)?, open::storage_options_of(storage_options)?);
+        report(py, "PersistReport", py.detach(|| self.0.persist(&url, options))?)
+    }
+
+    /// How far the `persist` in hand has got, or None.
+    fn persist_status<'py>(&self, py: Python<'py>) -> Outcome<Option<Object<'py>>> {
+        let Some(status) = self.0.persist_status() else { return Ok(None) };
+        let parts = (
+            status.phase,
+            datetime(py, Some(status.started_at))?,
+            status.generation,
+            status.files_copied,
+            status.files_total,
+        );
+        Ok(Some(python_side(py, "_types", "PersistStatus")?.call1(parts)?))
+    }
+
+    /// Stops the `persist` in hand, which leaves its target unsealed, and says whether it did.
+    fn persist_abort(&self, reason: &str) -> bool {
+        self.0.persist_abort(reason)
+    }
+
+    /// Checks every checksum of the manifest, the log and the files in use.
+    fn verify<'py>(&self, py: Python<'py>) -> Outcome<Object<'py>> {
+        report(py, "VerifyReport", py.detach(|| self.0.verify())?)
     }
 
     /// The Parquet files in use, relative to the brain's folder.

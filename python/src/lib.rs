@@ -5,6 +5,8 @@
 mod brain;
 mod errors;
 mod load;
+mod open;
+mod portable;
 mod reader;
 mod records;
 mod stream;
@@ -28,7 +30,9 @@ mod _brainlake {
 
     #[pymodule_export]
     use crate::{
-        brain::{Brain, open},
+        brain::Brain,
+        open::{open, restore},
+        portable::{Partition, restore_partition, restore_view},
         reader::{Counts, Reader, View},
         records::{Entity, Record, Relation, Version, restore_record, restore_version},
         tables::{Diff, History, Results, Table, Tabular},

@@ -10,6 +10,7 @@ use pyo3::{
 
 use crate::{
     errors::Outcome,
+    portable::Partition,
     python_side,
     records::{commits, wrap},
     stream,
@@ -46,7 +47,7 @@ impl Reader {
         Ok(py.detach(|| read(self.inner()))?)
     }
 
-    fn point(&self, object: &Object<'_>) -> Outcome<Point> {
+    pub(crate) fn point(&self, object: &Object<'_>) -> Outcome<Point> {
         match object.cast_exact::<View>() {
             Ok(view) => Ok(View::inner(view)?.point_in(self.inner())?),
             Err(_) => Ok(Point::parse(&from_python(object, Use::Argument)?)?),
@@ -157,6 +158,35 @@ impl Reader {
             Find::parse,
         )?;
         self.run(py, |reader| reader.explain(&find))
+    }
+
+    /// Cuts an unordered `find` into at most `count` picklable pieces, all pinned at one generation.
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, fields = None, include_internal = None, include_system = None, count = None))]
+    #[pyo3(
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, fields=None, include_internal=False, include_system=False, count=None)"
+    )]
+    fn partitions(
+        &self,
+        py: Python<'_>,
+        r#where: Given,
+        r#type: Given,
+        subtype: Given,
+        service: Given,
+        fields: Given,
+        include_internal: Given,
+        include_system: Given,
+        count: Given,
+    ) -> Outcome<Vec<Partition>> {
+        let given =
+            named![r#where, r#type, subtype, service, fields, include_internal, include_system, count];
+        let (select, fields, count) = parse(&given, |given| {
+            Ok((Select::parse(given)?, given.texts("fields")?, given.count("count")?))
+        })?;
+        Ok(self
+            .run(py, |reader| reader.partitions(&select, fields.as_deref(), count))?
+            .into_iter()
+            .map(Partition)
+            .collect())
     }
 
     /// How many entities match.
@@ -451,7 +481,11 @@ impl View {
         touched(this.py(), this.py().detach(|| view.since(older))?)
     }
 
-    /// Ends the View's use. Reads on it are refused from then on.
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<(Object<'py>, (String,))> {
+        Ok((python_side(this.py(), "_brainlake", "restore_view")?, (Self::inner(this)?.encode()?,)))
+    }
+
+    /// Lets `compact_history` pass the View. Reads on it are refused from then on.
     fn release(this: &Bound<'_, Self>) -> Outcome<()> {
         Self::inner(this).map(brainlake::View::release)
     }

@@ -318,13 +318,11 @@ pub(crate) fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<
 }
 
 /// The records of one segment share their keys, so each is made, and hashed, just once.
-fn key<'py>(py: Python<'py>, key: &Text) -> Bound<'py, PyString> {
-    static KEYS: Mutex<[Option<(Text, Py<PyString>)>; 1021]> = Mutex::new([const { None }; 1021]);
-    let Some(mut keys) = KEYS.try_lock().ok().filter(|_| key.len() < 256) else {
-        return PyString::new(py, key);
-    };
-    let place = key.as_ptr() as usize % keys.len();
-    match &mut keys[place] {
+type Keys = [Option<(Text, Py<PyString>)>; 1021];
+
+fn key<'py>(py: Python<'py>, keys: Option<&mut Keys>, key: &Text) -> Bound<'py, PyString> {
+    let Some(keys) = keys.filter(|_| key.len() < 256) else { return PyString::new(py, key) };
+    match &mut keys[key.as_ptr() as usize % keys.len()] {
         Some((known, text)) if Text::ptr_eq(known, key) => text.bind(py).clone(),
         other => other.insert((Text::clone(key), PyString::new(py, key).unbind())).1.bind(py).clone(),
     }
@@ -334,9 +332,11 @@ pub(crate) fn to_dict<'a, 'py>(
     py: Python<'py>,
     entries: impl Iterator<Item = (&'a Text, &'a Value)>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let dict = PyDict::new(py);
+    static KEYS: Mutex<Keys> = Mutex::new([const { None }; 1021]);
+    // A dict within a dict finds them taken, and does without.
+    let (dict, mut keys) = (PyDict::new(py), KEYS.try_lock().ok());
     for (name, value) in entries {
-        dict.set_item(key(py, name), to_python(py, value)?)?;
+        dict.set_item(key(py, keys.as_deref_mut(), name), to_python(py, value)?)?;
     }
     Ok(dict)
 }

@@ -13,20 +13,24 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum ErrorKind {
     BadQueryParameter,
+    CeremonyInProgress,
     Closed,
     CommitUnknown,
     EntityExists,
     EntityNotFound,
     FormatTooNew,
+    GenerationCompacted,
     GenerationConflict,
     /// A fault in brainlake itself.
     Internal,
     LimitExceeded,
     NoGenerationAt,
+    PersistAborted,
     ReadOnly,
     RelationIdentityConflict,
     RelationNotFound,
     RevisionConflict,
+    SnapshotTargetExists,
     Sql,
     Storage,
     StoreNotFound,
@@ -116,6 +120,10 @@ impl Error {
 
     pub fn retryable(&self) -> bool {
         self.0.retryable
+    }
+
+    pub fn fact(&self, name: &str) -> Option<&Value> {
+        self.0.facts.iter().find(|fact| fact.0 == name).map(|fact| &fact.1)
     }
 
     pub fn facts(&self) -> &[(&'static str, Value)] {

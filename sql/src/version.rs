@@ -86,7 +86,7 @@ impl Visibility {
 }
 
 /// The hidden tiers that a read includes beside the public one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tiers {
     pub internal: bool,
     pub system: bool,

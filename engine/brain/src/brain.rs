@@ -1,16 +1,20 @@
 //! The handles: a [`Brain`], a [`View`] of it, and the [`Reader`] that both are.
 
 use std::{
+    collections::BTreeMap,
     ops::Deref,
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp, Text, time};
-use brainlake_store::{Durability, IoStats, Place, Settings, Snapshot, Store};
+use brainlake_store::{Place, Settings, Snapshot, Store};
+use hashbrown::{HashMap, hash_map::Entry};
+use parking_lot::Mutex;
+
+use crate::write::Queue;
 
 /// Gives the time in milliseconds since the epoch.
 pub type Clock = Arc<dyn Fn() -> Result<Stamp> + Send + Sync>;
@@ -18,28 +22,36 @@ pub type Clock = Arc<dyn Fn() -> Result<Stamp> + Send + Sync>;
 /// How to open a brain.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// Refuses every write, and never starts a brain.
-    pub read_only: bool,
-    /// When a write is safe from a power cut.
-    pub durability: Durability,
-    /// Bytes, for the cache and queries together. By default, half of the machine's memory.
-    pub memory_limit: Option<usize>,
+    /// How to use it.
+    pub settings: Settings,
+    /// For an `s3://` URL: object_store's keys, and `aws_profile`, `max_retries` and `retry_timeout`.
+    pub storage_options: BTreeMap<String, String>,
     /// Stamps commits, in place of the system clock.
     pub clock: Option<Clock>,
-    /// How long replaced files are kept for readers that still use them. By default, a minute.
-    pub grace: Option<Duration>,
 }
 
 /// What a brain and its views share. The last of them to go closes the store.
 struct Shared {
     store: Arc<Store>,
     url: String,
+    /// How many views that are not released there are of each generation.
+    pins: Mutex<HashMap<Generation, usize>>,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
         drop(self.store.close());
     }
+}
+
+/// Every handle in the process, so that one can respect the views of another.
+static HANDLES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+
+fn handles_on(url: &str, brain: &str) -> impl Iterator<Item = Arc<Shared>> {
+    let all: Vec<_> = HANDLES.lock().iter().filter_map(Weak::upgrade).collect();
+    all.into_iter().filter(move |handle| {
+        handle.url == url && !handle.store.is_closed() && handle.store.brain_id() == brain
+    })
 }
 
 /// The reads, as of the newest generation on a [`Brain`] and as of its own on a [`View`].
@@ -70,7 +82,20 @@ impl Reader {
         self.store().read(self.pin()?, question)
     }
 
+    /// The oldest generation that a view in this process holds.
+    pub(crate) fn oldest_view(&self) -> Option<Generation> {
+        handles_on(self.url(), &self.store().brain_id())
+            .filter_map(|handle| handle.pins.lock().keys().copied().min())
+            .min()
+    }
+
+    /// How a handle that this process has open reaches a brain.
+    pub(crate) fn open_place(url: &str, brain: &str) -> Option<Place> {
+        handles_on(url, brain).next().map(|handle| handle.store.place().clone())
+    }
+
     pub(crate) fn view(&self, generation: Generation) -> View {
+        *self.shared.pins.lock().entry(generation).or_default() += 1;
         let reader = Self { shared: Arc::clone(&self.shared), pin: Some(generation), released: false.into() };
         View { reader, timestamp: OnceLock::new(), receipt: None }
     }
@@ -90,28 +115,34 @@ impl Reader {
 pub struct Brain {
     reader: Reader,
     clock: Option<Clock>,
+    pub(crate) queue: Queue,
 }
 
 impl Brain {
-    /// Opens the brain in a folder or at `memory://`. An empty place becomes a brain.
-    pub fn open(url: &str, options: Options) -> Result<Self> {
-        Self::open_at(&Place::parse(url)?, options)
+    /// Opens the brain in a folder, at `s3://bucket/folder` or at `memory://`. An empty place
+    /// becomes a brain, and a snapshot opens read-only.
+    pub fn open(url: &str, mut options: Options) -> Result<Self> {
+        Self::open_at(&Place::parse(url, &std::mem::take(&mut options.storage_options))?, options)
     }
 
     /// The same, for a place that no URL names.
-    pub fn open_at(place: &Place, options: Options) -> Result<Self> {
-        let Options { read_only, durability, memory_limit, clock, grace } = options;
-        if memory_limit == Some(0) {
-            return Err(Error::argument("memory_limit cannot be 0", "give a number of bytes, such as 2**30"));
+    pub fn open_at(place: &Place, Options { settings, storage_options, clock }: Options) -> Result<Self> {
+        if !storage_options.is_empty() {
+            return Err(Error::argument("a Place has its own storage options", "give them to Place::parse"));
         }
-        let settings = Settings {
-            read_only,
-            durability,
-            memory_limit,
-            grace: grace.unwrap_or(Settings::default().grace),
-        };
-        let shared = Arc::new(Shared { store: Store::open(place, settings)?, url: place.to_string() });
-        Ok(Self { reader: Reader { shared, pin: None, released: false.into() }, clock })
+        let shared = Arc::new(Shared {
+            store: Store::open(place, settings)?,
+            url: place.to_string(),
+            pins: Mutex::default(),
+        });
+        let mut handles = HANDLES.lock();
+        handles.retain(|handle| handle.strong_count() > 0);
+        handles.push(Arc::downgrade(&shared));
+        Ok(Self {
+            reader: Reader { shared, pin: None, released: false.into() },
+            clock,
+            queue: Queue::default(),
+        })
     }
 
     pub(crate) fn stamp(&self) -> Result<Stamp> {
@@ -145,33 +176,13 @@ impl Brain {
     pub fn is_closed(&self) -> bool {
         self.store().is_closed()
     }
-
-    /// Folds the log into Parquet files now. Writers do this by themselves.
-    pub fn checkpoint(&self) -> Result<()> {
-        self.store().checkpoint()
-    }
-
-    /// Merges files now, which changes no answer. Writers do this by themselves.
-    pub fn compact(&self) -> Result<()> {
-        self.store().compact()
-    }
-
-    /// The Parquet files in use, relative to the brain's folder.
-    pub fn files(&self) -> Result<Vec<String>> {
-        self.store().paths()
-    }
-
-    /// What this handle has asked of storage.
-    pub fn io_stats(&self) -> IoStats {
-        self.store().io_stats()
-    }
 }
 
 /// A brain as of one generation.
 pub struct View {
     reader: Reader,
     timestamp: OnceLock<Option<Stamp>>,
-    pub(crate) receipt: Option<Vec<Text>>,
+    receipt: Option<Vec<Text>>,
 }
 
 impl View {
@@ -188,12 +199,15 @@ impl View {
         let commit = |snapshot: &Snapshot| {
             (self.generation() > 0).then(|| snapshot.commit(self.generation())).transpose()
         };
-        let stamp = self.store().read(None, commit)?.map(|commit| commit.timestamp);
+        let stamp = self.store().read(self.reader.pin, commit)?.map(|commit| commit.timestamp);
         Ok(*self.timestamp.get_or_init(|| stamp))
     }
 
-    pub(crate) fn stamped(self, stamp: Stamp) -> Self {
-        Self { timestamp: Some(stamp).into(), ..self }
+    /// The view that a transaction gives.
+    pub(crate) fn with_receipt(mut self, ids: Vec<Text>, stamp: Option<Stamp>) -> Self {
+        (self.receipt, self.timestamp) =
+            (Some(ids), stamp.map(|stamp| Some(stamp).into()).unwrap_or_default());
+        self
     }
 
     /// For the view that a transaction gave, the id of each of its ops.
@@ -201,9 +215,22 @@ impl View {
         self.receipt.as_deref()
     }
 
-    /// Ends the view's use. Reads on it are refused from then on.
+    /// Lets `compact_history` pass the view, as dropping it does. Reads on it are refused from then on.
     pub fn release(&self) {
-        self.reader.released.store(true, Relaxed);
+        if !self.reader.released.swap(true, Relaxed)
+            && let Entry::Occupied(mut views) = self.reader.shared.pins.lock().entry(self.generation())
+        {
+            *views.get_mut() -= 1;
+            if *views.get() == 0 {
+                views.remove();
+            }
+        }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 

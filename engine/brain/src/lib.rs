@@ -22,10 +22,12 @@
 
 mod brain;
 mod load;
+mod portable;
 mod read;
 mod record;
 mod table;
 mod time;
+mod upkeep;
 mod write;
 
 pub use brain::{Brain, Clock, Options, Reader, View};
@@ -35,8 +37,9 @@ pub use brainlake_sql::{
     aggregate::{GroupBy, Metric, MetricOp, Window},
     limits, time as instants,
 };
-pub use brainlake_store::{Commit, Durability, IoStats, Place};
+pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
 pub use load::{Load, LoadReport, Source};
+pub use portable::Partition;
 pub use read::{Aggregate, Counts, Find, Order, Params, Related, Select, Sql};
 pub use record::{Entity, Record, Relation};
 pub use table::{Results, Table};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Error, Map, RecordKind, Result, Stamp, Text, Value, Version, system};
+use brainlake_sql::{Map, RecordKind, Result, Stamp, Text, Value, Version, system};
 use serde::{Deserialize, Serialize};
 
 /// An entity or a relation. What a read's `fields` left out is `None`.
@@ -178,14 +178,12 @@ impl Record {
 
     /// Text that [`Record::decode`] reads back exactly.
     pub fn encode(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(Error::internal)
+        crate::portable::encode(self)
     }
 
     /// Reads what [`Record::encode`] wrote.
     pub fn decode(text: &str) -> Result<Self> {
-        serde_json::from_str(text).map_err(|cause| {
-            Error::argument(format!("this is not an encoded record: {cause}"), "encode it again")
-        })
+        crate::portable::decode(text)
     }
 }
 

@@ -109,6 +109,15 @@ impl Matches {
         for (at, [_, later]) in matches.iter().enumerate().filter(|(_, sides)| !sides.contains(&NOWHERE)) {
             by_later[later.0 as usize].push(at as u32);
         }
+        let mut paired = vec![false; self.parts.len()];
+        by_later
+            .iter()
+            .flatten()
+            .flat_map(|at| matches[*at as usize])
+            .for_each(|(part, _)| paired[part as usize] = true);
+        let pages: Vec<PageId> =
+            self.parts.iter().zip(paired).filter(|(_, paired)| *paired).map(|(part, _)| part.page).collect();
+        runs.prefetch(pages.into_iter(), |layout, _| (slot::REST..layout.key_slots().end).collect())?;
         let same = runtime::fold(by_later.len(), Vec::new, |same, part| {
             let mut by_earlier: HashMap<u32, Vec<Pair>> = HashMap::new();
             for &at in &by_later[part] {
@@ -149,18 +158,23 @@ impl Snapshot {
     }
 
     fn compare(&self, kind: RecordKind, tiers: Tiers, sides: &[(usize, Span)]) -> Result<Differences> {
+        self.prefetch_ends(kind)?;
         let mut all = Matches { parts: Vec::new() };
         for &(side, span) in sides {
-            all.parts.extend(Scan::of_tiers(self, kind, span, tiers)?.prepare()?.map(|page, rows| {
-                page.fill(&[slot::ID, slot::KEY])?;
-                Ok(Part {
-                    page: page.id,
-                    side,
-                    ids: page.block.column(slot::ID)?.clone(),
-                    keys: page.block.column(slot::KEY)?.take(&rows)?,
-                    rows,
-                })
-            })?);
+            all.parts.extend(
+                Scan::of_tiers(self, kind, span, tiers)?.prepare(|_| vec![slot::ID, slot::KEY])?.map(
+                    |page, rows| {
+                        page.fill(&[slot::ID, slot::KEY])?;
+                        Ok(Part {
+                            page: page.id,
+                            side,
+                            ids: page.block.column(slot::ID)?.clone(),
+                            keys: page.block.column(slot::KEY)?.take(&rows)?,
+                            rows,
+                        })
+                    },
+                )?,
+            );
         }
         let in_run =
             |run: usize| (0..all.parts.len()).filter(|at| all.parts[*at].page.run == run).collect::<Vec<_>>();

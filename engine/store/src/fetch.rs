@@ -12,7 +12,7 @@ use arrow::{
 use brainlake_sql::{Inputs, RecordKind, Result, Text, Version};
 
 use crate::{
-    columns::{Block, Rows, slot},
+    columns::{Block, Rows},
     layer::PAGE_ROWS,
     runtime,
     scan::{Page, Runs},
@@ -33,9 +33,7 @@ pub struct Fetched(Form);
 impl Page<'_> {
     /// Copies rows, with all their fields or just some.
     pub(crate) fn copy(&self, rows: &Rows, fields: Option<&[Text]>) -> Result<Block> {
-        let mut slots = self.block.layout().record_slots(fields);
-        slots.push(slot::ID);
-        slots.extend(fields.is_none().then_some([slot::BORN]).into_iter().flatten());
+        let slots = self.block.layout().record_slots(fields);
         self.fill(&slots)?;
         self.block.take(rows, slots)
     }
@@ -49,11 +47,14 @@ impl Snapshot {
         sorted.sort_unstable();
         let groups: Vec<_> = sorted.chunk_by(|a, b| runs.place(a.0).0 == runs.place(b.0).0).collect();
         let open = |group: &[(Located, usize)]| runs.page(runs.place(group[0].0).0);
+        runs.prefetch(groups.iter().map(|group| runs.place(group[0].0).0), |layout, _| {
+            layout.record_slots(fields)
+        })?;
         if places.len() < FEW_PER_PAGE * groups.len() {
             let mut versions = Vec::with_capacity(places.len());
             for group in groups {
                 let page = open(group)?;
-                page.fill(&[page.block.layout().record_slots(fields), vec![slot::ID, slot::BORN]].concat())?;
+                page.fill(&page.block.layout().record_slots(fields))?;
                 for (place, at) in group {
                     versions.push((*at, Arc::new(page.block.version(runs.place(*place).1)?)));
                 }

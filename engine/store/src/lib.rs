@@ -4,31 +4,36 @@
 //! `parquet` files, which the `manifest` lists and `upkeep` merges. A [`Snapshot`] reads the layers
 //! and the tail as of one generation, by index or by [`scan`].
 
-mod cache;
+mod backup;
 pub mod columns;
 mod diff;
 mod fetch;
-mod files;
 mod layer;
 mod ledger;
 mod log;
 mod manifest;
+mod open;
 mod parquet;
-mod place;
+mod partition;
+mod prefetch;
 pub mod runtime;
 pub mod scan;
 mod snapshot;
 mod state;
+mod storage;
 mod store;
 mod tail;
+mod turn;
 mod upkeep;
 
+pub use backup::{Inventory, PersistStatus};
 pub use diff::Differences;
 pub use fetch::Fetched;
-pub use files::IoStats;
 pub use layer::{Commit, Draft, EdgeKey, End, Staged, Versions};
 pub use ledger::{Class, Ledger};
 pub use log::{Batch, Durability, Fact};
-pub use place::Place;
+pub use partition::Part;
 pub use snapshot::{Located, Snapshot};
-pub use store::{Settings, Store, Turn};
+pub use storage::{CacheDir, IoStats, Place};
+pub use store::{Settings, Store};
+pub use turn::Turn;

@@ -6,14 +6,16 @@
 use std::sync::Arc;
 
 use brainlake_sql::{Catalogue, Error, ErrorKind, Generation, Result, Stamp};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    files::Files,
     layer::LayerEntry,
     ledger::Ledger,
     log::{self, Position},
+    parquet::FileEntry,
+    storage::{Files, Listed},
 };
 
 /// The version of everything on storage.
@@ -48,39 +50,55 @@ pub(crate) struct Manifest {
     pub stamp: Option<Stamp>,
     /// No job that began before this position may commit.
     pub fence: Position,
+    /// The oldest generation that can be read.
+    pub horizon: Generation,
+    /// Where in the log the horizon last moved. Records before it may hold what was given up.
+    pub given_up: Position,
+    /// The log objects before this position need no more stubbing.
+    pub stubbed: Position,
     pub layers: Vec<LayerEntry>,
     pub counts: Ledger,
     pub fields: Arc<Catalogue>,
 }
 
-pub(crate) fn path(position: Position) -> String {
-    log::name(FOLDER, position, "json")
+/// What a manifest's name says, so that the tail can be fetched beside it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Name {
+    pub position: Position,
+    pub tail: Position,
 }
 
-/// The manifests' positions and when they were written, newest first.
-pub(crate) fn list(files: &Files) -> Result<Vec<(Position, std::time::SystemTime)>> {
-    let found = files.list(FOLDER)?.into_iter();
-    let mut all: Vec<_> = found
-        .filter_map(|file| {
-            Some((log::position_of(file.location.filename()?, "json")?, file.last_modified.into()))
-        })
-        .collect();
-    all.sort_unstable_by(|a, b| b.cmp(a));
-    Ok(all)
+impl Name {
+    pub(crate) fn of(file: &Listed) -> Option<Self> {
+        let (position, tail) = file.name().strip_suffix(".json")?.split_once('-')?;
+        Some(Self { position: log::parse_numeral(position)?, tail: tail.parse().ok()? })
+    }
+
+    fn path(self) -> String {
+        format!("{FOLDER}/{}-{}.json", log::numeral(self.position), self.tail)
+    }
+}
+
+/// The manifests' folder as far as the newest of them.
+pub(crate) fn list_newest(files: &Files) -> Result<Vec<Listed>> {
+    files.list_until(FOLDER, |file| Name::of(file).is_some())
 }
 
 impl Manifest {
-    pub(crate) fn write(&self, files: &Files) -> Result<()> {
-        let body = serde_json::to_string(self).map_err(Error::internal)?;
-        let envelope = Envelope { format: FORMAT, checksum: xxh3_64_with_seed(body.as_bytes(), FORMAT) };
-        files.put(
-            &path(self.position),
-            format!("{}\n{body}", serde_json::to_string(&envelope).map_err(Error::internal)?).into(),
-        )
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        self.layers.iter().flat_map(LayerEntry::files)
     }
 
-    pub(crate) fn read(files: &Files, position: Position) -> Result<Option<Self>> {
-        let path = path(position);
+    /// Its path and bytes.
+    pub(crate) fn encode(&self) -> Result<(String, Bytes)> {
+        let body = serde_json::to_string(self).map_err(Error::internal)?;
+        let envelope = Envelope { format: FORMAT, checksum: xxh3_64_with_seed(body.as_bytes(), FORMAT) };
+        let text = format!("{}\n{body}", serde_json::to_string(&envelope).map_err(Error::internal)?);
+        Ok((Name { position: self.position, tail: self.tail }.path(), text.into()))
+    }
+
+    pub(crate) fn read(files: &Files, name: Name) -> Result<Option<Self>> {
+        let path = name.path();
         let Some(bytes) = files.get(&path)? else { return Ok(None) };
         let mut lines = bytes.splitn(2, |byte| *byte == b'\n');
         let (first, body) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
@@ -95,12 +113,12 @@ impl Manifest {
 
     pub(crate) fn newest(files: &Files) -> Result<Option<Self>> {
         let mut vanished = None;
-        while let Some(&(position, _)) = list(files)?.first() {
+        while let Some(name) = list_newest(files)?.iter().find_map(Name::of) {
             // A sweep may delete it between the listing and the read, but only for a newer one.
-            if vanished.replace(position) == Some(position) {
-                return Err(Error::damage(&path(position), "it is listed but cannot be read"));
+            if vanished.replace(name) == Some(name) {
+                return Err(Error::damage(&name.path(), "it is listed but cannot be read"));
             }
-            if let Some(manifest) = Self::read(files, position)? {
+            if let Some(manifest) = Self::read(files, name)? {
                 return Ok(Some(manifest));
             }
         }

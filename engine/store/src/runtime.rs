@@ -19,7 +19,8 @@ pub const STACK_BYTES: usize = 256 << 20;
 struct Pools {
     process: u32,
     helpers: OnceLock<Option<rayon::ThreadPool>>,
-    tasks: OnceLock<std::io::Result<tokio::runtime::Runtime>>,
+    /// For plans, and for I/O. A plan's threads block on I/O, so they cannot also drive it.
+    runtimes: [OnceLock<std::io::Result<tokio::runtime::Runtime>>; 2],
 }
 
 /// A fork inherits no threads, so a new process leaks the old pools and starts its own.
@@ -98,22 +99,43 @@ pub fn map<T: Send>(count: usize, each: impl Fn(usize) -> Result<T> + Sync) -> R
     Ok(all.into_iter().map(|(_, value)| value).collect())
 }
 
+/// Runs two jobs at once, for jobs that mostly wait.
+pub(crate) fn join<A, B: Send>(
+    first: impl FnOnce() -> Result<A>,
+    second: impl FnOnce() -> Result<B> + Send,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let second = std::thread::Builder::new().spawn_scoped(scope, second).map_err(Error::internal)?;
+        let (first, second) = (first(), second.join().map_err(|_| Error::internal("a job panicked")));
+        Ok((first?, second??))
+    })
+}
+
 /// Waits for a future on this thread.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     // Inside a task, tokio's budget would ask for a yield that a blocked thread cannot give.
     pollster::block_on(tokio::task::unconstrained(future))
 }
 
-/// Waits for a future that may spawn tasks or use timers.
-pub fn block_on_tasks<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+fn block_on_in<T>(runtime: usize, future: impl Future<Output = Result<T>>) -> Result<T> {
     let build = || {
         tokio::runtime::Builder::new_multi_thread()
-            .thread_stack_size(STACK_BYTES)
-            .thread_name("brainlake-tasks")
-            .enable_time()
+            .thread_stack_size([STACK_BYTES, 2 << 20][runtime])
+            .thread_name(["brainlake-plan", "brainlake-io"][runtime])
+            .enable_all()
             .build()
     };
-    let runtime = pools().tasks.get_or_init(build).as_ref().map_err(Error::internal)?;
+    let runtime = pools().runtimes[runtime].get_or_init(build).as_ref().map_err(Error::internal)?;
     let _context = runtime.enter();
     block_on(future)
+}
+
+/// Waits for a plan, which may spawn tasks.
+pub fn block_on_tasks<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    block_on_in(0, future)
+}
+
+/// Waits for requests that need sockets, timers or threads of their own.
+pub(crate) fn block_on_io<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    block_on_in(1, future)
 }

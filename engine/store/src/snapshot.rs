@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Catalogue, Error, Generation, RecordKind, Result, Stamp, Text, Version};
+use brainlake_sql::{
+    Catalogue, Error, ErrorKind, Generation, RecordKind, Result, Stamp, Text, Value, Version,
+};
 use hashbrown::HashMap;
 use parking_lot::RwLock;
 
@@ -11,16 +13,28 @@ use crate::{
     tail::Tail,
 };
 
-/// Where the versions lie at some moment. Every generation so far can be read from it.
+/// Where the versions lie at some moment. Every generation from the horizon on can be read from it.
 #[derive(Clone)]
 pub(crate) struct Shelf {
     /// Oldest first.
     pub layers: Vec<Arc<Layer>>,
     pub tail: Arc<Tail>,
     pub fields: Arc<RwLock<Arc<Catalogue>>>,
+    /// The oldest generation that can be read.
+    pub horizon: Generation,
+    pub remote: bool,
 }
 
 impl Shelf {
+    /// Whether an error is about a file of some layer that is no longer here.
+    pub(crate) fn has_replaced(&self, error: &Error) -> bool {
+        let Some(path) = error.fact("file").and_then(Value::as_str).filter(|path| path.ends_with(".parquet"))
+        else {
+            return false;
+        };
+        !self.layers.iter().flat_map(|layer| layer.entry.files()).any(|file| file.path == path)
+    }
+
     /// Adds the newest layer, which takes over its generations from the tail.
     pub(crate) fn push(&mut self, layer: Arc<Layer>) {
         self.tail = Arc::new(self.tail.beyond(layer.entry.through));
@@ -52,6 +66,15 @@ enum Hit<'a> {
     Layer(usize, &'a Segment, Entry),
 }
 
+impl Hit<'_> {
+    fn born(&self) -> Generation {
+        match self {
+            Self::Tail(_, version) => version.born,
+            Self::Layer(_, _, entry) => entry.born,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Snapshot {
     pub(crate) shelf: Arc<Shelf>,
@@ -73,6 +96,26 @@ impl Snapshot {
     pub fn at(mut self, generation: Generation) -> Self {
         self.generation = generation.clamp(0, self.generation);
         self
+    }
+
+    /// The oldest generation that can be read.
+    pub fn horizon(&self) -> Generation {
+        self.shelf.horizon
+    }
+
+    /// Refuses a generation that has been given up.
+    #[inline]
+    pub fn check_kept(&self, generation: Generation) -> Result<Generation> {
+        let horizon = self.horizon();
+        if generation >= horizon {
+            return Ok(generation);
+        }
+        let error = Error::new(
+            ErrorKind::GenerationCompacted,
+            format!("generation {generation} was given up by compact_history"),
+            format!("ask about generation {horizon} or later, or open a snapshot"),
+        );
+        Err(error.with("generation", generation).with("horizon", horizon))
     }
 
     /// The field catalogue. Holding it for long makes commits copy it.
@@ -107,6 +150,15 @@ impl Snapshot {
         Ok(None)
     }
 
+    /// The id's newest version, if that is in a layer.
+    pub(crate) fn find_stored(&self, kind: RecordKind, id: &str) -> Result<Option<(&Segment, Entry)>> {
+        Ok(if let Some(Hit::Layer(_, segment, entry)) = self.hit(kind, id, self.generation)? {
+            Some((segment, entry))
+        } else {
+            None
+        })
+    }
+
     /// Where the id's newest version as of a generation lies. It may be a removal.
     pub fn locate(&self, kind: RecordKind, id: &str, generation: Generation) -> Result<Option<Located>> {
         Ok(self.hit(kind, id, generation)?.map(|hit| match hit {
@@ -117,6 +169,9 @@ impl Snapshot {
 
     /// The id's newest version, which may be a removal.
     pub fn version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
+        if self.is_remote() {
+            self.prefetch_ids(kind, std::iter::once((id, self.generation)))?;
+        }
         Ok(match self.hit(kind, id, self.generation)? {
             Some(Hit::Tail(_, version)) => Some(version),
             Some(Hit::Layer(_, segment, entry)) => Some(Arc::new(segment.version(entry, id.into())?)),
@@ -129,36 +184,41 @@ impl Snapshot {
         &self,
         kind: RecordKind,
         id: &str,
-        since: Generation,
+        mut since: Generation,
         limit: usize,
     ) -> Result<Vec<Arc<Version>>> {
-        let mut versions = if self.generation > self.shelf.tail.after {
+        if self.is_remote() {
+            self.prefetch_ids(
+                kind,
+                [self.generation, self.horizon()].into_iter().map(|generation| (id, generation)),
+            )?;
+        }
+        // What ended by the horizon is gone, whether or not its layer has been rewritten yet.
+        if since < self.horizon() {
+            since = since.max(self.hit(kind, id, self.horizon())?.map_or(0, |hit| hit.born() - 1));
+        }
+        let mut recent = if self.generation > self.shelf.tail.after {
             self.shelf.tail.history(kind, id)
         } else {
             Vec::new()
         };
-        versions.retain(|version| since < version.born && version.born <= self.generation);
-        versions.reverse();
-        versions.truncate(limit);
-        let shared = Text::from(id);
-        for (_, segment) in self
-            .segments(kind)
-            .rev()
-            .filter(|(_, segment)| segment.entry.born.1 > since && segment.may_hold(id, self.generation))
-        {
-            let (mut entries, room) = (Vec::with_capacity(8), limit - versions.len());
-            if room == 0 {
-                break;
-            }
-            segment.touch.visit(id, since, self.generation, |entry| {
-                entries.push(entry);
-                entries.len() < room
-            })?;
-            for entry in entries {
-                versions.push(Arc::new(segment.version(entry, Text::clone(&shared))?));
+        recent.retain(|version| since < version.born && version.born <= self.generation);
+        recent.drain(..recent.len().saturating_sub(limit));
+        let (mut rows, room) = (Vec::with_capacity(8), limit - recent.len());
+        for (_, segment) in self.segments(kind).rev() {
+            if rows.len() < room && segment.entry.born.1 > since && segment.may_hold(id, self.generation) {
+                segment.touch.visit(id, since, self.generation, |entry| {
+                    rows.push((&**segment, entry));
+                    rows.len() < room
+                })?;
             }
         }
-        versions.reverse();
+        rows.reverse();
+        if self.is_remote() {
+            crate::prefetch::prefetch_rows(&rows)?;
+        }
+        let mut versions = Segment::versions(&rows, id)?;
+        versions.append(&mut recent);
         Ok(versions)
     }
 
@@ -208,6 +268,9 @@ impl Snapshot {
         self.shelf.tail.visit_edges(prefix.as_str(), self.generation, |key, version| {
             drop(newest.insert(key.into(), Hit::Tail(0, version)))
         });
+        self.prefetch_edges(newest.values().filter_map(|hit| {
+            if let Hit::Layer(_, segment, entry) = hit { Some((*segment, *entry)) } else { None }
+        }))?;
         let mut alive = Vec::with_capacity(newest.len());
         for hit in newest.into_values() {
             let (id, born) = match hit {

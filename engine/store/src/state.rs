@@ -1,17 +1,21 @@
 //! What the log says up to some position. Applying records is the only way that it changes.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use brainlake_sql::{Catalogue, Generation, Stamp};
 use parking_lot::RwLock;
 
 use crate::{
-    files::Files,
     layer::{Layer, LayerEntry},
     ledger::Ledger,
-    log::{Notice, Position, Record},
+    log::{Notice, Position, Record, wall_clock},
     manifest::Manifest,
     snapshot::{Shelf, Snapshot},
+    storage::Files,
     tail::Tail,
 };
 
@@ -24,6 +28,10 @@ pub(crate) struct State {
     pub generation: Generation,
     pub stamp: Option<Stamp>,
     pub fence: Position,
+    given_up: Position,
+    stubbed: Position,
+    /// Who asked the other writers to wait, and until when.
+    hold: Option<(u64, Instant)>,
     pub counts: Ledger,
     pub shelf: Arc<Shelf>,
 }
@@ -31,7 +39,20 @@ pub(crate) struct State {
 impl State {
     /// The state from which to read on. Layers that `earlier` has open keep their cached pages.
     pub(crate) fn from_manifest(files: &Arc<Files>, manifest: Manifest, earlier: &[Arc<Layer>]) -> Self {
-        let Manifest { brain, position, tail, generation, stamp, fence, layers, counts, fields } = manifest;
+        let Manifest {
+            brain,
+            position,
+            tail,
+            generation,
+            stamp,
+            fence,
+            horizon,
+            given_up,
+            stubbed,
+            layers,
+            counts,
+            fields,
+        } = manifest;
         let open: HashMap<&str, &Arc<Layer>> =
             earlier.iter().map(|layer| (&*layer.entry.name, layer)).collect();
         let reopen = |entry: LayerEntry| {
@@ -39,8 +60,26 @@ impl State {
         };
         let layers: Vec<_> = layers.into_iter().map(reopen).collect();
         let empty = Arc::new(Tail::new(layers.last().map_or(0, |layer| layer.entry.through)));
-        let shelf = Arc::new(Shelf { layers, tail: empty, fields: Arc::new(RwLock::new(fields)) });
-        Self { brain, position: tail, folded: position, generation, stamp, fence, counts, shelf }
+        let shelf = Arc::new(Shelf {
+            layers,
+            tail: empty,
+            fields: Arc::new(RwLock::new(fields)),
+            horizon,
+            remote: files.is_remote(),
+        });
+        Self {
+            brain,
+            position: tail,
+            folded: position,
+            generation,
+            stamp,
+            fence,
+            given_up,
+            stubbed,
+            hold: None,
+            counts,
+            shelf,
+        }
     }
 
     pub(crate) fn to_manifest(&self) -> Manifest {
@@ -51,6 +90,9 @@ impl State {
             generation: self.generation,
             stamp: self.stamp,
             fence: self.fence,
+            horizon: self.shelf.horizon,
+            given_up: self.given_up,
+            stubbed: self.stubbed,
             layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
             counts: self.counts.clone(),
             fields: Arc::clone(&self.shelf.fields.read()),
@@ -75,8 +117,18 @@ impl State {
             }
             Notice::Compact { begun, replaced, .. } => *begun >= self.fence && self.find(replaced).is_some(),
             Notice::Load { begun, .. } => *begun >= self.fence && self.shelf.tail.after == self.generation,
-            Notice::Sweep { .. } | Notice::Close => true,
+            Notice::Horizon { generation } => (self.shelf.horizon + 1..=self.generation).contains(generation),
+            Notice::Stubbed { given_up, .. } => *given_up == self.given_up,
+            Notice::Sweep { .. } | Notice::Hold { .. } | Notice::Close => true,
         }
+    }
+
+    pub(crate) fn is_held_by(&self, token: u64) -> bool {
+        self.hold.is_some_and(|(by, _)| by == token)
+    }
+
+    pub(crate) fn is_held_against(&self, token: u64) -> bool {
+        self.hold.is_some_and(|(by, end)| by != token && Instant::now() < end)
     }
 
     fn find(&self, names: &[String]) -> Option<usize> {
@@ -123,10 +175,22 @@ impl State {
             Notice::Load { layers, stamp, tally, fields, .. } => {
                 layers.into_iter().for_each(|layer| shelf.push(Layer::open(files, layer)));
                 (self.generation, self.stamp) = (shelf.tail.after, stamp.or(self.stamp));
+                self.hold = None;
                 self.counts.absorb(&tally);
                 self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
             }
             Notice::Sweep { before } => self.fence = self.fence.max(before),
+            Notice::Stubbed { before, .. } => self.stubbed = self.stubbed.max(before),
+            Notice::Horizon { generation } => {
+                (shelf.horizon, self.given_up, self.stubbed) = (generation, self.position, 0)
+            }
+            Notice::Hold { by, millis, until } => {
+                let left = millis.min(until.saturating_sub(wall_clock()).max(0) as u64);
+                self.hold = Instant::now()
+                    .checked_add(Duration::from_millis(left))
+                    .filter(|_| left > 0)
+                    .map(|end| (by, end));
+            }
             Notice::Close => {}
         }
         self.shelf = Arc::new(shelf);

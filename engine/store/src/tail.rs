@@ -50,6 +50,7 @@ struct Contents {
 pub(crate) struct Size {
     pub facts: usize,
     pub bytes: usize,
+    pub appends: usize,
 }
 
 /// The ends given to one segment, and how many facts have been looked at for them.
@@ -84,6 +85,7 @@ impl Tail {
             contents.size.bytes += fact.version.fields.size();
         }
         contents.size.facts += batch.facts.len();
+        contents.size.appends += usize::from(!batch.joined);
         contents.stamps.push(batch.stamp);
         contents.batches.push((position, batch));
     }
@@ -198,6 +200,12 @@ impl Tail {
             pages.push(Arc::new(Block::from_versions(&versions)?));
         }
         Ok(pages[..rows.div_ceil(PAGE_ROWS)].to_vec())
+    }
+
+    /// The facts that [`Tail::ends`] has yet to look at for a segment.
+    pub(crate) fn unresolved(&self, kind: RecordKind, segment: &Segment) -> Vec<Fact> {
+        let seen = self.ends[kind as usize].lock().get(&Some(segment.id())).map_or(0, |(seen, _)| *seen);
+        self.contents.read().tables[kind as usize].facts[seen..].to_vec()
     }
 
     /// The ends that the tail gives to the rows of a segment or, without one, to its own.

@@ -32,7 +32,7 @@ use spool::Spool;
 
 use crate::{
     Brain, Point, Select,
-    write::{Txn, check_name, settle},
+    write::{Overlay, Txn, check_name, settle},
 };
 
 /// The arguments of [`Brain::load`].
@@ -172,7 +172,7 @@ impl Brain {
             ));
         }
         spool.finish()?;
-        self.store().write(|turn| self.attempt_load(turn, &load, &intake, &spool))
+        self.store().write_bulk(|turn| self.attempt_load(turn, &load, &intake, &spool))
     }
 
     fn attempt_load(
@@ -182,13 +182,9 @@ impl Brain {
         intake: &Intake<'_>,
         spool: &Spool,
     ) -> Result<Option<LoadReport>> {
-        let base = turn.snapshot();
-        let resolver = Resolver {
-            base: &base,
-            load,
-            newest: turn.stamp(),
-            stamp: load.at.map_or_else(|| self.stamp(), Ok)?,
-        };
+        let (base, newest) = turn.stamped_snapshot();
+        let resolver =
+            Resolver { base: &base, load, newest, stamp: load.at.map_or_else(|| self.stamp(), Ok)? };
         let mut findings = Findings::default();
         let kept = findings.survey(&resolver, spool)?;
         let mut leftovers = Spool::new(self.store().layer_budget());
@@ -319,7 +315,8 @@ fn cascade(
     tally: &mut Ledger,
 ) -> Result<Option<Versions>> {
     removals.sort_unstable();
-    let mut txn = Txn::new(base, 0);
+    let nothing = Overlay::default();
+    let mut txn = Txn::new(base, &nothing, (0, 0));
     for (stamp, id) in removals.iter() {
         txn.at = (base.generation() + 1 + stamps.partition_point(|other| other < stamp) as i64, *stamp);
         txn.cascade(id)?;

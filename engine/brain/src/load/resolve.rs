@@ -88,6 +88,7 @@ impl Resolver<'_> {
         if self.load.id.is_none() || !self.base.may_hold(RecordKind::Entity) {
             return Ok(vec![None; count]);
         }
+        self.base.prefetch_ids(RecordKind::Entity, (0..count).map(&wanted))?;
         let step = |at: usize| {
             (at * STEP..count.min((at + 1) * STEP))
                 .map(&wanted)

@@ -37,7 +37,7 @@ fn files(pattern: &str) -> Result<Vec<PathBuf>> {
             "give the path of a Parquet file or of a folder of them, or a glob",
         )
     };
-    let Ok(Place::Folder(path)) = Place::parse(pattern) else { return Err(missing()) };
+    let Ok(Place::Folder(path)) = Place::parse(pattern, &Default::default()) else { return Err(missing()) };
     if path.is_file() {
         return Ok(vec![path]);
     }

@@ -37,7 +37,7 @@ impl Reader {
                 && is_among(Some(&class.type_), select.type_.as_ref())
                 && is_among(class.subtype.as_ref(), select.subtype.as_ref())
         };
-        let from_ledger = self.store().counts(|generation, ledger| {
+        let from_ledger = self.store().counts(pin, |generation, ledger| {
             let suffices = pin.is_none_or(|pin| pin == generation)
                 && select.where_.is_none()
                 && select.service.is_none();

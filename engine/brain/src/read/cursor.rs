@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use brainlake_sql::{Error, Generation, Result, Text};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Find, Select};
+use super::Find;
 
 pub(super) struct Cursor {
     pub generation: Generation,
@@ -14,9 +14,7 @@ pub(super) struct Cursor {
 impl Cursor {
     /// Ties the cursor to all that decides which rows follow it.
     fn seal(&self, brain: &str, find: &Find) -> Result<u64> {
-        let Find { select: Select { where_, type_, subtype, service, tiers }, order_by, order, .. } = find;
-        let question =
-            (where_, type_, subtype, service, tiers.internal, tiers.system, order_by, *order as u8);
+        let question = (&find.select, &find.order_by, find.order as u8);
         Ok(xxh3_64(
             &serde_json::to_vec(&(brain, self.generation, &self.last_id, question))
                 .map_err(Error::internal)?,

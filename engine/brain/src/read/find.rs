@@ -9,9 +9,9 @@ use arrow::{
 };
 use brainlake_sql::{Arguments, Binder, Error, Expr, Input, RecordKind, Result, Text, filter, system};
 use brainlake_store::{
-    Located, Snapshot,
+    Located, Part, Snapshot,
     columns::{Block, Rows},
-    scan::{Output, ScanExec, Top},
+    scan::{Output, Scan, ScanExec, Top},
 };
 use datafusion::{
     logical_expr::Operator,
@@ -131,7 +131,34 @@ impl Find {
     }
 }
 
+impl Question<'_> {
+    /// Every row of a scan, in no order.
+    fn records(&self, scan: Scan, find: &Find) -> Result<(Results, Plan)> {
+        let (kind, (fields, columns)) = (scan.kind, self.projection(find.fields.as_deref())?);
+        let scan = ScanExec::new(scan, Output::Rows { columns: Vec::new(), top: None });
+        Ok((
+            Results { kind, rows: scan.fetch_records(fields.as_deref())?, columns, fields, cursor: None },
+            Arc::new(scan),
+        ))
+    }
+}
+
 impl Reader {
+    /// One part of an unordered `find`.
+    pub(crate) fn find_part(&self, find: &Find, part: &Part) -> Result<Results> {
+        self.read(|snapshot| {
+            let catalogue = snapshot.catalogue();
+            let mut question = find.select.bind(snapshot, &catalogue, RecordKind::Entity)?;
+            for (bound, side) in [(&part.ids.0, Operator::GtEq), (&part.ids.1, Operator::Lt)] {
+                question.filters.extend(bound.as_deref().map(|id| {
+                    filter::binary(question.binder.inputs.add(system::ID, Input::Id), side, lit(id))
+                }));
+            }
+            let scan = question.scan();
+            Ok(question.records(Scan { span: scan.span.born_in(part.born), ..scan }, find)?.0)
+        })
+    }
+
     /// The entities that match. A query that cannot be answered is an error, never an empty answer.
     pub fn find(&self, find: &Find) -> Result<Results> {
         self.run_find(find).map(|(results, _)| results)
@@ -175,12 +202,10 @@ impl Reader {
     ) -> Result<(Results, Plan)> {
         let catalogue = snapshot.catalogue();
         let question = find.select.bind(snapshot, &catalogue, kind)?;
-        let (fields, columns) = question.projection(find.fields.as_deref())?;
         if find.order_by.is_none() && find.limit.is_none() && find.offset == 0 && after.is_none() {
-            let scan = ScanExec::new(question.scan(), Output::Rows { columns: Vec::new(), top: None });
-            let rows = scan.fetch_records(fields.as_deref())?;
-            return Ok((Results { kind, rows, columns, fields, cursor: None }, Arc::new(scan)));
+            return question.records(question.scan(), find);
         }
+        let (fields, columns) = question.projection(find.fields.as_deref())?;
         let plan = find.ordered(question, after)?;
         let ranked = self.execute(&plan)?;
         let places = ranked

@@ -94,6 +94,7 @@ impl Reader {
     pub fn batch_get(&self, ids: &[impl AsRef<str>], fields: Option<&[Text]>) -> Result<Vec<Entity>> {
         self.read(|snapshot| {
             let fields = projected(snapshot, fields)?;
+            snapshot.prefetch_versions(RecordKind::Entity, ids.iter().map(AsRef::as_ref))?;
             ids.iter().filter_map(|id| entity(snapshot, id.as_ref(), fields.as_ref()).transpose()).collect()
         })
     }

@@ -36,7 +36,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 const TOP_K: usize = 100_000;
 
 /// Which rows a read is about. What is `None` does not narrow it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Select {
     /// A filter, by the operator law.
     pub where_: Option<Map>,
@@ -122,7 +122,7 @@ impl Select {
 
 impl Question<'_> {
     /// The stored names behind a read's `fields`, and the columns of its table.
-    fn projection(&self, fields: Option<&[Text]>) -> Result<(Option<Arc<[Text]>>, Inputs)> {
+    pub(crate) fn projection(&self, fields: Option<&[Text]>) -> Result<(Option<Arc<[Text]>>, Inputs)> {
         let Some(fields) = fields else { return Ok((None, self.binder.table(false))) };
         let fields = self.binder.projected(fields)?;
         let columns = self.binder.projection(&fields);

@@ -13,7 +13,7 @@ fn bounds(snapshot: &Snapshot) -> Result<(Commit, Commit)> {
         0 => {
             Err(Error::new(ErrorKind::NoGenerationAt, "nothing has been committed", "write something first"))
         }
-        newest => Ok((snapshot.commit(1)?, snapshot.commit(newest)?)),
+        newest => Ok((snapshot.commit(snapshot.horizon().max(1))?, snapshot.commit(newest)?)),
     }
 }
 
@@ -26,7 +26,7 @@ impl Reader {
         limit: Option<usize>,
     ) -> Result<Vec<Commit>> {
         self.read(|snapshot| {
-            let start = start.map_or(Ok(0), |start| start.resolve(snapshot))?;
+            let start = start.map_or(Ok(snapshot.horizon()), |start| start.resolve(snapshot))?;
             let end = end.map_or(Ok(snapshot.generation()), |end| end.resolve(snapshot))?;
             check_window(start, end)?;
             (start.max(1)..=end)
@@ -46,7 +46,7 @@ impl Reader {
                 Err(Error::new(ErrorKind::NoGenerationAt, message, "history_bounds gives the first commit")
                     .with("at", instant))
             }
-            generation => snapshot.commit(generation),
+            generation => snapshot.commit(snapshot.check_kept(generation)?),
         })
     }
 
@@ -69,7 +69,11 @@ impl Reader {
             let generations = (0..=steps)
                 .map(|step| snapshot.generation_at(instant(step)))
                 .collect::<Result<std::collections::BTreeSet<_>>>()?;
-            generations.into_iter().map(|generation| snapshot.commit(generation)).collect()
+            generations
+                .into_iter()
+                .filter(|generation| *generation >= snapshot.horizon())
+                .map(|generation| snapshot.commit(generation))
+                .collect()
         })
     }
 }

@@ -44,8 +44,14 @@ impl Point {
             .ok_or_else(|| Error::argument(format!("{} is not an instant", value.brief()), help))
     }
 
+    /// The generation, which must not have been given up.
     #[inline]
     pub(crate) fn resolve(self, snapshot: &Snapshot) -> Result<Generation> {
+        snapshot.check_kept(self.generation_in(snapshot)?)
+    }
+
+    #[inline]
+    pub(crate) fn generation_in(self, snapshot: &Snapshot) -> Result<Generation> {
         match self {
             Self::Instant(stamp) => snapshot.generation_at(stamp),
             Self::Generation(generation) if (0..=snapshot.generation()).contains(&generation) => {
@@ -81,11 +87,11 @@ impl Reader {
         let point = point.into();
         let generation = self.read(|snapshot| match (point, exclusive) {
             (_, false) => point.resolve(snapshot),
-            (Point::Instant(stamp), true) => snapshot.generation_at(stamp.saturating_sub(1)),
+            (Point::Instant(stamp), true) => Point::Instant(stamp.saturating_sub(1)).resolve(snapshot),
             (Point::Generation(0), true) => {
                 Err(Error::argument("there is no generation before 0", "leave out exclusive"))
             }
-            (Point::Generation(_), true) => Ok(point.resolve(snapshot)? - 1),
+            (Point::Generation(_), true) => snapshot.check_kept(point.resolve(snapshot)? - 1),
         })?;
         Ok(self.view(generation))
     }

@@ -1,13 +1,15 @@
 //! Writing. Every write is a transaction of one or more ops, and makes at most one generation.
 
+mod group;
 mod op;
 mod txn;
 
-use brainlake_sql::{Error, ErrorKind, Generation, Map, Result, Text};
-use brainlake_store::{Batch, Ledger};
+use brainlake_sql::{Generation, Map, Result, Text};
+pub(crate) use group::Queue;
+use group::{Receipt, Request};
 pub use op::{Content, IfExists, Op};
 pub(crate) use op::{check_name, settle};
-pub(crate) use txn::Txn;
+pub(crate) use txn::{Overlay, Txn};
 
 use crate::{Brain, View};
 
@@ -21,59 +23,22 @@ impl Brain {
     /// that write nothing make no generation. `if_at_generation` must be the newest generation.
     pub fn transact(
         &self,
-        ops: &[Op],
+        ops: Vec<Op>,
         mut meta: Option<Map>,
         if_at_generation: Option<Generation>,
     ) -> Result<View> {
         meta.as_mut().map_or(Ok(()), settle)?;
-        self.store().write(|turn| {
-            let (snapshot, stamp) = (turn.snapshot(), self.stamp()?);
-            let newest = snapshot.generation();
-            if let Some(expected) = if_at_generation.filter(|expected| *expected != newest) {
-                let message = format!("the brain is at generation {newest}, and {expected} was expected");
-                let error = Error::new(
-                    ErrorKind::GenerationConflict,
-                    message,
-                    "read it again and redo the transaction",
-                );
-                return Err(error.with("expected", expected).with("actual", newest));
-            }
-            let mut txn = Txn::new(&snapshot, stamp);
-            let locate = |at: usize, error: Error| {
-                if ops.len() > 1 {
-                    error.within(format_args!("op {at}")).with("op", at as i64)
-                } else {
-                    error
-                }
-            };
-            let ids = ops
-                .iter()
-                .enumerate()
-                .map(|(at, op)| txn.apply(op.clone()).map_err(|error| locate(at, error)))
-                .collect::<Result<_>>()?;
-            let mut tally = Ledger::default();
-            let facts = txn.finish(&mut tally);
-            let mut view = if facts.is_empty() {
-                self.view(newest)
-            } else if turn.commit(Batch {
-                generation: newest + 1,
-                stamp,
-                meta: meta.clone(),
-                tally,
-                facts,
-            })? {
-                self.view(newest + 1).stamped(stamp)
-            } else {
-                return Ok(None);
-            };
-            view.receipt = Some(ids);
-            Ok(Some(view))
-        })
+        let Receipt { ids, generation, stamp } = self.submit(Request { ops, meta, if_at_generation })?;
+        Ok(self.view(generation).with_receipt(ids, stamp))
     }
 
     /// Applies one op, and gives the id that it is about.
     pub fn apply(&self, op: Op) -> Result<Text> {
-        Ok(self.transact(&[op], None, None)?.receipt.and_then(|mut ids| ids.pop()).unwrap_or_default())
+        Ok(self
+            .submit(Request { ops: vec![op], meta: None, if_at_generation: None })?
+            .ids
+            .pop()
+            .unwrap_or_default())
     }
 
     /// Adds an entity, under a minted id if none is given.

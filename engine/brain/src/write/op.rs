@@ -161,6 +161,17 @@ impl Content {
 }
 
 impl Op {
+    /// The entities that the op will look up.
+    pub(super) fn entities(&self) -> impl Iterator<Item = &str> + Clone {
+        let ids = match self {
+            Self::Add { id, .. } => [id.as_deref(), None],
+            Self::Update { id, .. } | Self::Remove { id, .. } => [Some(&**id), None],
+            Self::Relate { from_id, to_id, .. } => [Some(&**from_id), Some(&**to_id)],
+            Self::Unrelate { .. } | Self::UpdateRelation { .. } => [None, None],
+        };
+        ids.into_iter().flatten()
+    }
+
     /// Reads the op of a name, such as `add`, from that call's arguments.
     pub fn parse(name: &str, arguments: Map) -> Result<Self> {
         let given = &mut Arguments::from(arguments);

@@ -14,14 +14,51 @@ use super::{Content, IfExists, Op, mint_id, op::check_name};
 
 type Newest = Option<Arc<Version>>;
 
-pub(crate) struct Txn<'a> {
-    snapshot: &'a Snapshot,
-    /// The generation and stamp that the next writes get.
-    pub at: (Generation, Stamp),
-    /// Each written id's committed version, and its latest here.
-    written: IndexMap<(RecordKind, Text), (Newest, Arc<Version>)>,
+/// Writes that are not in the snapshot.
+#[derive(Default)]
+pub(crate) struct Overlay {
+    /// Each written id's version from before, and its latest here.
+    written: IndexMap<(RecordKind, Text), (Newest, Arc<Version>), hashbrown::DefaultHashBuilder>,
     /// The live relations among those, by their keys from both ends.
     edges: BTreeMap<EdgeKey, Arc<Version>>,
+}
+
+impl Overlay {
+    fn put(&mut self, kind: RecordKind, previous: Newest, version: Arc<Version>) {
+        let (_, latest) =
+            self.written.entry((kind, Text::clone(&version.id))).or_insert((previous, Arc::clone(&version)));
+        let replaced = std::mem::replace(latest, Arc::clone(&version));
+        for end in [End::Source, End::Target].into_iter().filter(|_| kind == Relation) {
+            let key = EdgeKey::of(&replaced, end);
+            if self.edges.get(&key).is_some_and(|holder| holder.id == version.id) {
+                self.edges.remove(&key);
+            }
+            self.edges.extend(version.is_alive().then(|| (EdgeKey::of(&version, end), Arc::clone(&version))));
+        }
+    }
+
+    pub(super) fn absorb(&mut self, fact: &Fact) {
+        self.put(fact.kind, None, Arc::clone(&fact.version));
+    }
+
+    /// Brings a list of the live relations whose key starts with `prefix` up to date.
+    fn revise(&self, prefix: &EdgeKey, found: &mut Vec<Arc<Version>>) {
+        found.retain(|relation| !self.written.contains_key(&(Relation, Text::clone(&relation.id))));
+        let own = self.edges.range::<EdgeKey, _>((Bound::Included(prefix), Bound::Unbounded));
+        found.extend(
+            own.take_while(|(key, _)| key.as_str().starts_with(prefix.as_str()))
+                .map(|(_, relation)| Arc::clone(relation)),
+        );
+    }
+}
+
+pub(crate) struct Txn<'a> {
+    snapshot: &'a Snapshot,
+    /// The transactions ahead of this one in its group.
+    earlier: &'a Overlay,
+    own: Overlay,
+    /// The generation and stamp that the next writes get.
+    pub at: (Generation, Stamp),
 }
 
 fn alive(version: &Newest) -> Option<&Arc<Version>> {
@@ -49,17 +86,13 @@ fn check_rev(id: &str, current: Option<&Arc<Version>>, expected: Option<i64>) ->
 }
 
 impl<'a> Txn<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, stamp: Stamp) -> Self {
-        Self {
-            snapshot,
-            at: (snapshot.generation() + 1, stamp),
-            written: IndexMap::new(),
-            edges: BTreeMap::new(),
-        }
+    pub(crate) fn new(snapshot: &'a Snapshot, earlier: &'a Overlay, at: (Generation, Stamp)) -> Self {
+        Self { snapshot, earlier, own: Overlay::default(), at }
     }
 
     fn newest(&self, kind: RecordKind, id: &Text) -> Result<Newest> {
-        match self.written.get(&(kind, Text::clone(id))) {
+        let key = (kind, Text::clone(id));
+        match self.own.written.get(&key).or_else(|| self.earlier.written.get(&key)) {
             Some((_, latest)) => Ok(Some(Arc::clone(latest))),
             None => self.snapshot.version(kind, id),
         }
@@ -68,13 +101,7 @@ impl<'a> Txn<'a> {
     /// The live relations whose key starts with `prefix`.
     fn relations(&self, prefix: &EdgeKey) -> Result<Vec<Arc<Version>>> {
         let mut found = self.snapshot.edges(prefix)?;
-        found.retain(|relation| !self.written.contains_key(&(Relation, Text::clone(&relation.id))));
-        let staged = self.edges.range::<EdgeKey, _>((Bound::Included(prefix), Bound::Unbounded));
-        found.extend(
-            staged
-                .take_while(|(key, _)| key.as_str().starts_with(prefix.as_str()))
-                .map(|(_, relation)| Arc::clone(relation)),
-        );
+        [self.earlier, &self.own].into_iter().for_each(|overlay| overlay.revise(prefix, &mut found));
         Ok(found)
     }
 
@@ -100,17 +127,6 @@ impl<'a> Txn<'a> {
         };
         limits::RECORD.check(fields.size())?;
         Ok(Version { id: Text::clone(id), born, rev, change, created_at, updated_at: stamp, fields })
-    }
-
-    fn put(&mut self, kind: RecordKind, previous: Newest, version: Version) {
-        let version = Arc::new(version);
-        for end in [End::Source, End::Target].into_iter().filter(|_| kind == Relation) {
-            alive(&previous).and_then(|previous| self.edges.remove(&EdgeKey::of(previous, end)));
-            self.edges.extend(version.is_alive().then(|| (EdgeKey::of(&version, end), Arc::clone(&version))));
-        }
-        let (_, latest) =
-            self.written.entry((kind, Text::clone(&version.id))).or_insert((previous, Arc::clone(&version)));
-        *latest = version;
     }
 
     fn created(
@@ -155,7 +171,7 @@ impl<'a> Txn<'a> {
                 Error::new(ErrorKind::RelationIdentityConflict, message, "unrelate one of the two first");
             return Err(error.with("id", Text::clone(id)).with("existing_id", Text::clone(&holder.id)));
         }
-        self.put(kind, previous, version);
+        self.own.put(kind, previous, Arc::new(version));
         Ok(())
     }
 
@@ -164,7 +180,7 @@ impl<'a> Txn<'a> {
         check_rev(id, alive(&previous), if_rev)?;
         if alive(&previous).is_some() {
             let removal = self.next(id, &previous, None)?;
-            self.put(kind, previous, removal);
+            self.own.put(kind, previous, Arc::new(removal));
             if kind == Entity {
                 self.cascade(id)?;
             }
@@ -190,7 +206,7 @@ impl<'a> Txn<'a> {
             (None, _) => {
                 let version =
                     self.created(Entity, &id, &previous, content, vec![(system::TYPE, "thing".into())])?;
-                self.put(Entity, previous, version);
+                self.own.put(Entity, previous, Arc::new(version));
             }
             (Some(_), IfExists::Skip) => drop(content.into_fields(Entity)?),
             (Some(_), IfExists::Merge) => self.update(Entity, &id, content, None)?,
@@ -218,7 +234,7 @@ impl<'a> Txn<'a> {
         if let Some(existing) = self.relations(&EdgeKey::of(&version, End::Source))?.first() {
             return Ok(Text::clone(&existing.id));
         }
-        self.put(Relation, None, version);
+        self.own.put(Relation, None, Arc::new(version));
         Ok(id)
     }
 
@@ -247,6 +263,6 @@ impl<'a> Txn<'a> {
             tally.add(Class::of(kind, &version), version.is_alive().into());
             Some(Fact { kind, version, ends: before.map(|before| before.born) })
         };
-        self.written.into_iter().filter_map(fact).collect()
+        self.own.written.into_iter().filter_map(fact).collect()
     }
 }

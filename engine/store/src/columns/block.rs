@@ -1,6 +1,9 @@
 //! A run of versions in columns. A page's columns are filled in as questions need them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering},
+};
 
 use brainlake_sql::{Change, Error, Generation, Map, Result, Text, Value, Version};
 use hashbrown::HashMap;
@@ -16,6 +19,8 @@ pub struct Block {
     len: usize,
     slots: Box<[OnceLock<Column>]>,
     loose: OnceLock<Loose>,
+    /// Whether every slot that a version needs is known to be filled in.
+    whole: AtomicBool,
 }
 
 impl Block {
@@ -26,13 +31,20 @@ impl Block {
             layout,
             len,
             loose: OnceLock::new(),
+            whole: false.into(),
         }
     }
 
     /// A block with a column for every slot.
     pub fn new(layout: Arc<Layout>, len: usize, columns: Vec<Column>) -> Self {
         debug_assert!(columns.len() == layout.slots() && columns.iter().all(|column| column.len() == len));
-        Self { layout, len, slots: columns.into_iter().map(OnceLock::from).collect(), loose: OnceLock::new() }
+        Self {
+            layout,
+            len,
+            slots: columns.into_iter().map(OnceLock::from).collect(),
+            loose: OnceLock::new(),
+            whole: false.into(),
+        }
     }
 
     pub fn layout(&self) -> &Arc<Layout> {
@@ -49,6 +61,33 @@ impl Block {
 
     pub(crate) fn has(&self, slot: usize) -> bool {
         self.slots[slot].get().is_some()
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.whole.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn mark_whole(&self) {
+        self.whole.store(true, Ordering::Release);
+    }
+
+    /// Touches a row in each column. A row is a cache miss in every one, and in a loop this tight
+    /// the processor waits for them all at once.
+    #[inline]
+    pub(crate) fn warm(&self, row: usize) {
+        let touch = |column: &Column| match column {
+            Column::Int(array) => array.values()[row] as u64,
+            Column::Float(array) => array.values()[row].to_bits(),
+            Column::Codes(codes, _) => codes.values()[row].into(),
+            Column::Text(array) => array.value_offsets()[row] as u64,
+            Column::Absent(_) | Column::Bool(_) => 0,
+        };
+        std::hint::black_box(
+            self.slots[slot::REV..]
+                .iter()
+                .filter_map(OnceLock::get)
+                .fold(0, |all, column| all ^ touch(column)),
+        );
     }
 
     pub(crate) fn fill(&self, slot: usize, column: Column) {

@@ -121,8 +121,15 @@ impl Layout {
         self.key_slots().filter(move |slot| is_loose(self.lane(*slot))).chain([slot::REST])
     }
 
+    /// The slots that reading some inputs needs.
+    pub(crate) fn slots_for<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Vec<usize> {
+        let mut slots = Vec::new();
+        inputs.into_iter().for_each(|input| self.needs(input, &mut slots));
+        slots
+    }
+
     /// Adds the slots that reading an input needs.
-    pub(crate) fn needs(&self, input: &Input, slots: &mut Vec<usize>) {
+    fn needs(&self, input: &Input, slots: &mut Vec<usize>) {
         match input {
             Input::Change => slots.push(slot::CHANGE),
             Input::UntilGeneration | Input::ValidTo => slots.push(slot::UNTIL),
@@ -136,10 +143,11 @@ impl Layout {
         }
     }
 
-    /// The slots that records and their table need, without the id: for everything, or just for
-    /// some `fields`.
+    /// The slots that records and their table need: for everything, or just for some `fields`.
     pub(crate) fn record_slots(&self, fields: Option<&[Text]>) -> Vec<usize> {
-        let Some(fields) = fields else { return (slot::REV..self.slots()).collect() };
+        let Some(fields) = fields else {
+            return [slot::ID, slot::BORN].into_iter().chain(slot::REV..self.slots()).collect();
+        };
         let within = |inner: &str, outer: &str| {
             inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
@@ -151,6 +159,7 @@ impl Layout {
         if slots.iter().any(|slot| self.lane(*slot).kind == Kind::Dict) {
             slots.extend(self.loose_slots());
         }
+        slots.push(slot::ID);
         for field in fields {
             self.needs(&brainlake_sql::Binder::input(field, Shape::Json), &mut slots);
         }

@@ -9,7 +9,7 @@ use arrow::buffer::{BooleanBuffer, MutableBuffer};
 use brainlake_sql::{Generation, Result};
 
 use super::Segment;
-use crate::{cache::Key, runtime};
+use crate::{parquet::Wants, runtime, storage::cache::Key};
 
 #[derive(Debug)]
 pub(crate) struct Ends {
@@ -80,21 +80,48 @@ impl Segment {
         Ok(self.find(id, born)?.filter(|entry| entry.born == born).map(|entry| entry.row))
     }
 
+    pub(crate) fn want_row_of<'a>(&'a self, id: &str, born: Generation, wants: &mut Wants<'a>) -> Result<()> {
+        if born <= self.entry.born.1 && self.may_hold(id, born) {
+            self.touch.want(id, born, wants)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn may_be_ended_by(&self, later: &Self) -> bool {
+        let (ours, theirs) = (&self.entry, &later.entry);
+        let ids_overlap = ours.id_range.0 <= theirs.id_range.1 && theirs.id_range.0 <= ours.id_range.1;
+        theirs.ends.is_some_and(|(first, last)| ours.born.0 <= last && first <= ours.born.1) && ids_overlap
+    }
+
+    pub(crate) fn has_unresolved_ends(&self, later: &Self) -> bool {
+        self.may_be_ended_by(later) && !self.file.files.cache.has(Key::Ends { of: self.id(), by: later.id() })
+    }
+
+    /// The pages of a later segment's touch index that may end rows of this one.
+    pub(crate) fn ending_pages(&self, later: &Self) -> Result<Vec<usize>> {
+        let (directory, (least, greatest)) = (later.touch.0.directory()?, &self.entry.id_range);
+        let (pages, fences) =
+            (directory.column("ends").map_or(&[][..], |column| directory.pages(column)), &directory.fences);
+        let has_ids = |page: usize| {
+            fences[page].0 <= *greatest && fences.get(page + 1).is_none_or(|next| next.0 >= *least)
+        };
+        Ok((0..pages.len())
+            .filter(|page| {
+                pages[*page].max >= self.entry.born.0
+                    && pages[*page].min <= self.entry.born.1
+                    && has_ids(*page)
+            })
+            .collect())
+    }
+
     /// The ends that a later segment gives to rows of this one.
     pub(crate) fn ended_by(&self, later: &Self) -> Result<Option<Arc<Ends>>> {
-        if later.entry.ends.is_none_or(|(first, last)| last < self.entry.born.0 || self.entry.born.1 < first)
-        {
-            return Ok(None);
-        }
-        let index = &later.touch;
         let resolve = || {
-            let directory = index.0.directory()?;
-            let pages = directory.column("ends").map_or(&[][..], |column| directory.pages(column));
-            let found = runtime::fold(pages.len(), Vec::new, |found, page| {
-                if pages[page].max >= self.entry.born.0 && pages[page].min <= self.entry.born.1 {
-                    for (id, born, until) in index.page(page)?.ends() {
-                        found.extend(self.row_of(id, born)?.map(|row| (row, until)));
-                    }
+            let pages = self.ending_pages(later)?;
+            let found = runtime::fold(pages.len(), Vec::new, |found, at| {
+                for (id, born, until) in later.touch.page(pages[at])?.ends() {
+                    found.extend(self.row_of(id, born)?.map(|row| (row, until)));
                 }
                 Ok(())
             })?;
@@ -102,6 +129,8 @@ impl Segment {
             let weight = ends.rows.len() * 12 + ends.bits.len() / 8;
             Ok((ends, weight))
         };
-        index.0.files.cache.get_or(Key::Ends { of: self.id(), by: later.id() }, resolve).map(Some)
+        self.may_be_ended_by(later)
+            .then(|| self.file.files.cache.get_or(Key::Ends { of: self.id(), by: later.id() }, resolve))
+            .transpose()
     }
 }

@@ -10,9 +10,9 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 use crate::{
-    cache::Key,
     columns::{Column, set_rows},
-    parquet::{self, FileEntry, Output, Reader, Type},
+    parquet::{self, FileEntry, Output, Reader, Type, Wants},
+    storage::cache::Key,
 };
 
 const PAGE_ROWS: usize = 4096;
@@ -23,9 +23,16 @@ pub(crate) struct Entry {
     pub row: u32,
 }
 
+impl Entry {
+    /// The segment's page that the row is on.
+    pub(crate) fn page(self) -> usize {
+        self.row as usize / super::PAGE_ROWS
+    }
+}
+
 pub(crate) struct Index(pub Reader);
 
-pub(super) struct IndexPage {
+pub(crate) struct IndexPage {
     keys: StringArray,
     /// Where each key's entries start, and where the last one's end.
     starts: Vec<u32>,
@@ -59,7 +66,7 @@ impl IndexPage {
     }
 
     /// Each id that ends a version in an earlier layer, that version's birth, and its own.
-    pub(super) fn ends(&self) -> impl Iterator<Item = (&str, Generation, Generation)> {
+    pub(crate) fn ends(&self) -> impl Iterator<Item = (&str, Generation, Generation)> {
         (0..self.keys.len()).filter_map(|at| {
             let first = self.starts[at] as usize;
             Some((self.keys.value(at), self.ends.int(first)?, self.entries[first].born))
@@ -68,7 +75,7 @@ impl IndexPage {
 }
 
 impl Index {
-    pub(super) fn page(&self, page: usize) -> Result<Arc<IndexPage>> {
+    pub(crate) fn page(&self, page: usize) -> Result<Arc<IndexPage>> {
         self.0.files.cache.get_or(Key::Page { file: self.0.id, page }, || {
             let [keys, born, rows, ends] = self.0.read_named(page, ["key", "generation", "row", "ends"])?;
             let mut starts = set_rows(&keys.present(), 0);
@@ -95,6 +102,13 @@ impl Index {
     /// How many pages start at or before `(key, born)`.
     fn pages_through(&self, key: &str, born: Generation) -> Result<usize> {
         Ok(self.0.directory()?.fences.partition_point(|fence| (&*fence.0, fence.1) <= (key, born)))
+    }
+
+    /// Asks ahead for the page that [`Index::newest`] would read.
+    pub(crate) fn want<'a>(&'a self, key: &str, generation: Generation, wants: &mut Wants<'a>) -> Result<()> {
+        self.pages_through(key, generation)?
+            .checked_sub(1)
+            .map_or(Ok(()), |page| self.0.want_page(page, wants))
     }
 
     /// The key's newest entry at or before a generation.

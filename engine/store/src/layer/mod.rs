@@ -8,7 +8,7 @@ mod segment;
 mod time;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use brainlake_sql::{Generation, RecordKind, Stamp, Text};
 pub use edges::{EdgeKey, End};
@@ -20,7 +20,10 @@ pub use time::Commit;
 pub(crate) use time::{Commits, TimeIndex};
 pub use write::{Draft, Staged, Versions};
 
-use crate::{files::Files, parquet::FileEntry};
+use crate::{
+    parquet::{FileEntry, Reader},
+    storage::Files,
+};
 
 /// The folders that hold layers' files.
 pub(crate) const FOLDERS: [&str; 4] = ["segments", "touch", "edges", "time"];
@@ -52,17 +55,31 @@ pub(crate) struct LayerEntry {
     pub through: Generation,
     /// The memory that the layer takes when decoded.
     pub weight: usize,
+    /// The layer holds nothing that ended at or before this generation.
+    pub horizon: Generation,
     entities: Option<SegmentEntry>,
     relations: Option<SegmentEntry>,
     time: Option<TimeEntry>,
 }
 
 impl LayerEntry {
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
         let segments = self.entities.iter().chain(&self.relations);
         let files = segments
             .flat_map(|segment| [&segment.versions, &segment.touch].into_iter().chain(&segment.edges));
-        files.chain(self.time.iter().map(|time| &time.file)).map(|file| &*file.path)
+        files.chain(self.time.iter().map(|time| &time.file))
+    }
+
+    /// The earliest generation that it holds anything of.
+    pub(crate) fn first(&self) -> Generation {
+        let commits = self.time.iter().map(|time| self.through + 1 - time.file.rows as Generation);
+        self.entities
+            .iter()
+            .chain(&self.relations)
+            .map(|segment| segment.born.0)
+            .chain(commits)
+            .min()
+            .unwrap_or(Generation::MAX)
     }
 }
 
@@ -70,6 +87,8 @@ pub(crate) struct Layer {
     pub entry: LayerEntry,
     segments: [Option<Arc<Segment>>; 2],
     pub time: Option<TimeIndex>,
+    /// Whether its files' directories have been fetched ahead.
+    pub warm: AtomicBool,
 }
 
 impl Layer {
@@ -78,7 +97,14 @@ impl Layer {
         let segments = [&entry.entities, &entry.relations]
             .map(|segment| segment.as_ref().map(|segment| Arc::new(Segment::open(files, segment))));
         let time = entry.time.as_ref().map(|time| TimeIndex::open(files, time, entry.through));
-        Arc::new(Self { entry, segments, time })
+        Arc::new(Self { entry, segments, time, warm: false.into() })
+    }
+
+    pub(crate) fn readers(&self) -> impl Iterator<Item = &Reader> {
+        let files = self.segments.iter().flatten().flat_map(|segment| {
+            [&segment.file, &segment.touch.0].into_iter().chain(segment.edges.iter().map(|edges| &edges.0))
+        });
+        files.chain(self.time.iter().map(|time| &time.file))
     }
 
     pub(crate) fn segment(&self, kind: RecordKind) -> Option<&Arc<Segment>> {

@@ -9,10 +9,10 @@ use super::{
     index::{Entry, Index},
 };
 use crate::{
-    cache::Key,
     columns::{Block, Lane, Layout, slot},
-    files::Files,
-    parquet::{PageEntry, Reader, Type},
+    parquet::{PageEntry, Reader, Type, Wants},
+    storage::Files,
+    storage::cache::Key,
 };
 
 pub(crate) const PAGE_ROWS: usize = 16_384;
@@ -68,7 +68,7 @@ struct Contents {
 
 pub(crate) struct Segment {
     pub entry: SegmentEntry,
-    file: Reader,
+    pub(super) file: Reader,
     pub touch: Index,
     pub edges: Option<Index>,
     contents: OnceLock<Contents>,
@@ -155,12 +155,42 @@ impl Segment {
         Ok(self.contents()?.columns[slot].map(|column| directory.pages(column)))
     }
 
-    /// A page that the cache does not keep, for reading a segment once through.
-    pub(crate) fn page_once(&self, page: usize) -> Result<Block> {
-        let block = Block::unfilled(Arc::clone(self.layout()?), self.file.rows(page)?);
-        let slots =
-            [slot::ID, slot::BORN, slot::ENDS].into_iter().chain(self.contents()?.whole.iter().copied());
-        self.read_into(&block, page, &slots.collect::<Vec<_>>()).map(|()| block)
+    /// Every page, with all that a compaction keeps. The cache holds none of them.
+    pub(crate) fn read_whole(&self) -> Result<Vec<Block>> {
+        let (contents, mut blocks) = (self.contents()?, Vec::new());
+        let slots: Vec<usize> =
+            [slot::ID, slot::BORN, slot::ENDS].into_iter().chain(contents.whole.iter().copied()).collect();
+        let columns: Vec<_> = slots.iter().filter_map(|slot| contents.columns[*slot]).collect();
+        while blocks.len() < contents.spans.len() {
+            let (mut wants, first, mut end) = (Wants::default(), blocks.len(), blocks.len());
+            while end < contents.spans.len() && !wants.is_full() {
+                columns
+                    .iter()
+                    .take_while(|_| self.file.files.is_remote())
+                    .try_for_each(|column| self.file.want(end, *column, &mut wants))?;
+                end += 1;
+            }
+            wants.fetch()?;
+            blocks.extend(crate::runtime::map(end - first, |at| {
+                let block = Block::unfilled(Arc::clone(&contents.layout), contents.spans[first + at].rows);
+                self.read_into(&block, first + at, &slots).map(|()| block)
+            })?);
+        }
+        Ok(blocks)
+    }
+
+    /// Asks ahead for those of a page's slots that are not in memory.
+    pub(crate) fn want<'a>(&'a self, page: usize, slots: &[usize], wants: &mut Wants<'a>) -> Result<()> {
+        let (block, columns) = (self.page(page)?, &self.contents()?.columns);
+        slots
+            .iter()
+            .filter(|slot| !block.has(**slot))
+            .filter_map(|slot| columns[*slot])
+            .try_for_each(|column| self.file.want(page, column, wants))
+    }
+
+    pub(crate) fn want_version<'a>(&'a self, entry: Entry, wants: &mut Wants<'a>) -> Result<()> {
+        self.want(entry.page(), &self.contents()?.whole, wants)
     }
 
     /// A page, with the columns that have been read so far.
@@ -204,11 +234,34 @@ impl Segment {
         if self.may_hold(id, generation) { self.touch.newest(id, generation) } else { Ok(None) }
     }
 
-    pub(crate) fn version(&self, Entry { born, row }: Entry, id: Text) -> Result<Version> {
-        let (page, row) = (row as usize / PAGE_ROWS, row as usize % PAGE_ROWS);
-        let block = self.page(page)?;
-        self.fill(&block, page, &self.contents()?.whole)?;
-        block.version_of(row, id, born)
+    /// The page of a version, with all its fields, and its row there.
+    fn whole_page(&self, entry: Entry) -> Result<(Arc<Block>, usize)> {
+        let block = self.page(entry.page())?;
+        if !block.is_whole() {
+            self.fill(&block, entry.page(), &self.contents()?.whole)?;
+            block.mark_whole();
+        }
+        Ok((block, entry.row as usize % PAGE_ROWS))
+    }
+
+    pub(crate) fn version(&self, entry: Entry, id: Text) -> Result<Version> {
+        let (block, row) = self.whole_page(entry)?;
+        block.warm(row);
+        block.version_of(row, id, entry.born)
+    }
+
+    /// Several versions of one id.
+    pub(crate) fn versions(rows: &[(&Self, Entry)], id: &str) -> Result<Vec<Arc<Version>>> {
+        let (id, mut versions) = (Text::from(id), Vec::with_capacity(rows.len()));
+        for rows in rows.chunks(16) {
+            let pages =
+                rows.iter().map(|(segment, entry)| segment.whole_page(*entry)).collect::<Result<Vec<_>>>()?;
+            pages.iter().for_each(|(block, row)| block.warm(*row));
+            for ((block, row), (_, entry)) in pages.iter().zip(rows) {
+                versions.push(Arc::new(block.version_of(*row, Text::clone(&id), entry.born)?));
+            }
+        }
+        Ok(versions)
     }
 
     pub(crate) fn id_at(&self, row: u32) -> Result<Text> {

@@ -8,10 +8,10 @@ use bytes::Bytes;
 
 use super::TimeEntry;
 use crate::{
-    cache::Key,
     columns::Column,
-    files::Files,
-    parquet::{self, Output, Reader, Type},
+    parquet::{self, Output, Reader, Type, Wants},
+    storage::Files,
+    storage::cache::Key,
 };
 
 const PAGE_ROWS: usize = 4096;
@@ -44,7 +44,7 @@ impl Commits {
 pub(crate) type PageRange = [(i64, i64); 2];
 
 pub(crate) struct TimeIndex {
-    file: Reader,
+    pub(super) file: Reader,
     pub first: Generation,
     earliest: Stamp,
 }
@@ -64,6 +64,21 @@ impl TimeIndex {
             let weight = stamps.weight() + meta.weight();
             Ok((Commits { first: self.first + (page * PAGE_ROWS) as i64, stamps, meta }, weight))
         })
+    }
+
+    /// Fetches some pages ahead.
+    pub(crate) fn prefetch(&self, pages: impl Iterator<Item = usize>) -> Result<()> {
+        let mut wants = Wants::default();
+        pages
+            .take_while(|_| self.file.files.is_remote())
+            .try_for_each(|page| self.file.want_page(page, &mut wants))?;
+        wants.fetch()
+    }
+
+    pub(crate) fn read_whole(&self) -> Result<Vec<Arc<Commits>>> {
+        let pages = 0..self.file.page_count()?;
+        self.prefetch(pages.clone())?;
+        pages.map(|page| self.page(page)).collect()
     }
 
     /// The page that holds a generation of this layer.

@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     columns::{Block, Column, slot},
-    files::Files,
     log::{Fact, Position},
     parquet::{self, FileEntry, Output},
+    storage::Files,
 };
 
 /// Ended versions fall into about this many clusters. An as-of scan tests `until` in one of them.
@@ -58,7 +58,9 @@ impl Staged {
 impl Drop for Staged {
     fn drop(&mut self) {
         // What cannot be deleted now is left to the next sweep.
-        self.entry.paths().filter(|_| !self.kept).for_each(|path| drop(self.files.delete(path)));
+        if !self.kept {
+            drop(self.files.delete_all(self.entry.files().map(|file| &file.path)));
+        }
     }
 }
 
@@ -76,6 +78,7 @@ impl Draft {
             name: name.clone(),
             through: self.through,
             weight,
+            horizon: 0,
             entities: None,
             relations: None,
             time: None,

@@ -18,11 +18,13 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Position, file_name};
-use crate::{files::failed, manifest};
+use crate::{manifest, storage::failed};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"BRAINLOG");
-pub(super) const HEADER: u64 = 40;
-pub(super) const FRAME: u64 = 56;
+const HEADER: u64 = 48;
+/// A stub is a file cut down to its header, whose random salt still says whose append it was.
+pub(super) const STUB_BYTES: u64 = HEADER;
+pub(super) const FRAME: u64 = 48;
 /// A file that is not full keeps room for its two seals.
 pub(super) const SEALS: u64 = 2 * FRAME;
 
@@ -45,7 +47,6 @@ struct Frame {
 }
 
 impl Frame {
-    /// The seventh word is a random id, which makes each attempt at a commit unique.
     fn parse(bytes: &[u8]) -> Self {
         let [checksum, position, length, previous, synced, flags] = words(bytes);
         Self { checksum, position, length, previous, synced, flags }
@@ -79,6 +80,8 @@ pub(super) struct Cursor {
     pub torn: bool,
     pub seals: u8,
     pub bytes_read: usize,
+    /// How much of the file was written before it got its name, and so cannot be unfinished.
+    born: u64,
     salt: u64,
     chain: u64,
 }
@@ -96,23 +99,33 @@ impl Cursor {
             torn: false,
             seals: 0,
             bytes_read: 0,
+            born: 0,
             salt,
             chain: salt,
         }
     }
 
-    /// The bytes of a new file that holds one record and `spare` zeros, and a cursor at its end.
-    pub(super) fn create(position: Position, record: &[u8], spare: u64) -> (Self, Vec<u8>) {
-        let (capacity, salt) = (HEADER + FRAME + record.len() as u64 + spare, rand::random());
-        let mut bytes: Vec<u8> =
-            [MAGIC, manifest::FORMAT, capacity, salt].into_iter().flat_map(u64::to_le_bytes).collect();
+    /// The bytes of a new file that holds some records and `spare` zeros, and a cursor at their end.
+    pub(super) fn create(position: Position, records: &[Vec<u8>], spare: u64) -> (Self, Vec<u8>) {
+        let (born, salt) = (HEADER + Self::room_for(records), rand::random());
+        let mut bytes: Vec<u8> = [MAGIC, manifest::FORMAT, salt, born, born + spare]
+            .into_iter()
+            .flat_map(u64::to_le_bytes)
+            .collect();
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
-        let mut cursor = Self::at_start(Source::Memory(Bytes::new()), position, capacity, salt);
-        let frame = cursor.frame(record, SYNCED);
-        cursor.pass(&frame);
-        bytes.extend(frame);
-        bytes.resize(capacity as usize, 0);
+        let mut cursor = Self::at_start(Source::Memory(Bytes::new()), position, born + spare, salt);
+        bytes.extend(cursor.push(records, SYNCED));
+        bytes.resize(cursor.capacity as usize, 0);
         (cursor, bytes)
+    }
+
+    pub(super) fn room_for(records: &[Vec<u8>]) -> u64 {
+        records.iter().map(|record| FRAME + record.len() as u64).sum()
+    }
+
+    /// What tells one append from every other.
+    pub(super) fn id_of(file: &[u8]) -> Option<&[u8]> {
+        file.get(..HEADER as usize)
     }
 
     pub(super) fn open(source: Source, position: Position, size: u64) -> Result<Self> {
@@ -121,15 +134,15 @@ impl Cursor {
             return Err(Error::damage(&cursor.name, "it is cut short"));
         }
         let header = cursor.read(0, HEADER)?;
-        let [magic, format, capacity, salt, checksum] = words(&header);
-        if magic != MAGIC || checksum != xxh3_64(&header[..32]) {
+        let [magic, format, salt, born, capacity, checksum] = words(&header);
+        if magic != MAGIC || checksum != xxh3_64(&header[..40]) {
             return Err(Error::damage(&cursor.name, "its header fails its checksum"));
         }
         manifest::check_format(&cursor.name, format)?;
         if capacity != size {
             return Err(Error::damage(&cursor.name, format!("it has {size} bytes, not {capacity}")));
         }
-        (cursor.salt, cursor.chain) = (salt, salt);
+        (cursor.salt, cursor.chain, cursor.born) = (salt, salt, born);
         Ok(cursor)
     }
 
@@ -146,27 +159,25 @@ impl Cursor {
         }
     }
 
-    /// The next frame, for a record whose length is a multiple of eight.
-    pub(super) fn frame(&self, record: &[u8], flags: u64) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(FRAME as usize + record.len());
-        let header = [
-            0,
-            self.position,
-            record.len() as u64,
-            self.chain,
-            self.synced.load(Relaxed),
-            flags,
-            rand::random(),
-        ];
-        header.into_iter().for_each(|word| bytes.extend(word.to_le_bytes()));
-        bytes.extend(record);
-        let checksum = xxh3_64_with_seed(&bytes[8..], self.salt);
-        bytes[..8].copy_from_slice(&checksum.to_le_bytes());
+    /// Frames records, whose lengths are multiples of eight, and moves past them. The `flags` go
+    /// on the last.
+    pub(super) fn push(&mut self, records: &[Vec<u8>], flags: u64) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(Self::room_for(records) as usize);
+        for (at, record) in records.iter().enumerate() {
+            let (start, flags) = (bytes.len(), if at + 1 == records.len() { flags } else { 0 });
+            let header =
+                [0, self.position, record.len() as u64, self.chain, self.synced.load(Relaxed), flags];
+            header.into_iter().for_each(|word| bytes.extend(word.to_le_bytes()));
+            bytes.extend(record);
+            let checksum = xxh3_64_with_seed(&bytes[start + 8..], self.salt);
+            bytes[start..start + 8].copy_from_slice(&checksum.to_le_bytes());
+            self.pass(&bytes[start..]);
+        }
         bytes
     }
 
     /// Moves past a frame.
-    pub(super) fn pass(&mut self, frame: &[u8]) {
+    fn pass(&mut self, frame: &[u8]) {
         let Frame { checksum, flags, .. } = Frame::parse(frame);
         (self.chain, self.torn) = (checksum, false);
         self.offset += frame.len() as u64;
@@ -222,9 +233,9 @@ impl Cursor {
     pub(super) fn next(&mut self, thorough: bool) -> Result<Step> {
         while self.seals < 2 && self.capacity - self.offset >= FRAME {
             let mut frame = self.peek()?;
-            // A file is born with its first record, and a writer may have just finished this one.
+            // It is read once more, as a writer may have finished it in the meantime.
             if frame.is_none()
-                && (self.offset == HEADER || ((thorough || self.torn) && self.is_vouched_for()?))
+                && (self.offset < self.born || ((thorough || self.torn) && self.is_vouched_for()?))
             {
                 let cause = format!("the committed record at byte {} is damaged", self.offset);
                 frame = Some(self.peek()?.ok_or_else(|| Error::damage(&self.name, cause))?);

@@ -20,12 +20,12 @@ use parking_lot::Mutex;
 
 use super::{
     Apply, FOLDER, Log, Mode, Position,
-    file::{Cursor, FRAME, SEAL, SEALS, SYNCED, Source, Step},
+    file::{Cursor, SEAL, SEALS, SYNCED, Source, Step},
     file_name,
     head::Head,
     position_of,
 };
-use crate::files::{Files, failed};
+use crate::storage::{Files, failed};
 
 /// Files start small and double, so a small brain stays small and a busy one rarely rotates.
 const SPARE: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 20;
@@ -105,12 +105,8 @@ impl LocalLog {
 
     /// The first positions of the log's files, in order.
     fn list(&self) -> Result<Vec<Position>> {
-        let mut firsts: Vec<_> = self
-            .files
-            .list(FOLDER)?
-            .iter()
-            .filter_map(|file| position_of(file.location.filename()?, "log"))
-            .collect();
+        let mut firsts: Vec<_> =
+            self.files.list(FOLDER)?.iter().filter_map(|file| position_of(file.name())).collect();
         firsts.sort_unstable();
         Ok(firsts)
     }
@@ -149,7 +145,7 @@ impl LocalLog {
                     Step::Sealed { confirmed } => confirmed,
                 };
             match self.open_file(position)? {
-                Some(next) => self.files.count(std::mem::replace(cursor, next).bytes_read),
+                Some(next) => self.files.count(1, std::mem::replace(cursor, next).bytes_read),
                 None if confirmed || self.list()?.last().is_some_and(|last| *last > position) => {
                     return Ok(Some(if cursor.seals > 0 {
                         file_name(position)
@@ -163,27 +159,21 @@ impl LocalLog {
         Ok((cursor.position < from).then(|| cursor.name.clone()))
     }
 
-    fn write(&self, cursor: &mut Cursor, record: &[u8], flags: u64) -> io::Result<()> {
+    fn write(&self, cursor: &mut Cursor, records: &[Vec<u8>], flags: u64) -> io::Result<()> {
         let Source::Disk(file) = &cursor.source else {
             return Err(io::Error::other("the log is not on disk"));
         };
+        let (file, offset) = (Arc::clone(file), cursor.offset);
         if cursor.torn {
-            file.write_all_at(&vec![0; (cursor.capacity - cursor.offset) as usize], cursor.offset)?;
-            self.syncs.sync(file)?;
+            file.write_all_at(&vec![0; (cursor.capacity - offset) as usize], offset)?;
+            self.syncs.sync(&file)?;
         }
-        let frame = cursor.frame(record, flags);
-        file.write_all_at(&frame, cursor.offset)?;
-        if flags & SYNCED != 0 {
-            self.syncs.sync(file)?;
-        } else if flags & SEAL == 0 {
-            self.syncs.defer((
-                Arc::clone(file),
-                cursor.offset + frame.len() as u64,
-                Arc::clone(&cursor.synced),
-            ))?;
+        file.write_all_at(&cursor.push(records, flags), offset)?;
+        match flags {
+            0 => self.syncs.defer((file, cursor.offset, Arc::clone(&cursor.synced))),
+            SEAL => Ok(()),
+            _ => self.syncs.sync(&file),
         }
-        cursor.pass(&frame);
-        Ok(())
     }
 
     /// Seals the old file and stages its successor. Nothing is committed if this fails.
@@ -191,14 +181,15 @@ impl LocalLog {
         &self,
         old: Option<&mut Cursor>,
         position: Position,
-        record: &[u8],
+        records: &[Vec<u8>],
         mode: Mode,
     ) -> io::Result<Cursor> {
         let spare = old.as_ref().filter(|_| mode != Mode::Fresh).map_or(0, |old| old.capacity * 2);
         if let Some(old) = old.filter(|old| old.seals == 0 && old.capacity - old.offset >= SEALS) {
-            self.write(old, &[], SEAL | SYNCED)?;
+            self.write(old, &[Vec::new()], SEAL | SYNCED)?;
         }
-        let (mut cursor, bytes) = Cursor::create(position, record, spare.clamp(*SPARE.start(), *SPARE.end()));
+        let (mut cursor, bytes) =
+            Cursor::create(position, records, spare.clamp(*SPARE.start(), *SPARE.end()));
         let file =
             OpenOptions::new().read(true).write(true).create(true).truncate(true).open(self.staging())?;
         file.write_all_at(&bytes, 0)?;
@@ -257,7 +248,7 @@ impl Log for LocalLog {
         };
         let limit = self.head.get().filter(|_| !exact).unwrap_or(Position::MAX);
         let missing = self.follow(cursor, from, limit, listed.as_deref(), apply);
-        self.files.count(std::mem::take(&mut cursor.bytes_read));
+        self.files.count(1, std::mem::take(&mut cursor.bytes_read));
         // A writer that died may have left its last record unsynced. Nobody may act on it until it is.
         if let Source::Disk(file) = &cursor.source
             && cursor.position > from
@@ -270,24 +261,29 @@ impl Log for LocalLog {
         missing
     }
 
-    fn append(&self, position: Position, record: &[u8], mode: Mode) -> Result<bool> {
+    fn append(&self, position: Position, records: &[Vec<u8>], mode: Mode) -> Result<bool> {
         let mut guard = self.cursor.lock();
-        let needed = FRAME + record.len() as u64 + SEALS;
+        // Without a cursor at the end, as after a failure or a rewind, the log must be read first.
+        if position > 0 && guard.as_ref().is_none_or(|cursor| cursor.position != position) {
+            return Ok(false);
+        }
+        let needed = Cursor::room_for(records) + SEALS;
         let written = match &mut *guard {
             Some(cursor)
                 if mode != Mode::Fresh && cursor.seals == 0 && cursor.capacity - cursor.offset >= needed =>
             {
-                self.write(cursor, record, if mode == Mode::Window { 0 } else { SYNCED })
+                self.write(cursor, records, if mode == Mode::Window { 0 } else { SYNCED })
             }
             old => {
-                let next = self
-                    .stage(old.as_mut(), position, record, mode)
-                    .map_err(|cause| failed(file_name(position), cause))?;
+                let next = self.stage(old.as_mut(), position, records, mode).map_err(|cause| {
+                    *old = None;
+                    failed(file_name(position), cause)
+                })?;
                 let placed = fs::rename(self.staging(), self.root.join(&next.name))
                     .and_then(|()| File::open(self.root.join(FOLDER))?.sync_all());
                 if let Some(mut old) = old.replace(next).filter(|old| placed.is_ok() && old.seals == 1) {
                     // The confirmation only helps to notice a lost file, so the commit does not depend on it.
-                    drop(self.write(&mut old, &[], SEAL));
+                    drop(self.write(&mut old, &[Vec::new()], SEAL));
                 }
                 placed
             }
@@ -302,6 +298,10 @@ impl Log for LocalLog {
                 help,
             )
         })
+    }
+
+    fn rewind(&self) {
+        *self.cursor.lock() = None;
     }
 
     fn publish(&self, position: Position) {
@@ -321,9 +321,8 @@ impl Log for LocalLog {
     }
 
     fn forget(&self, position: Position) -> Result<()> {
-        self.list()?
-            .windows(2)
-            .take_while(|pair| pair[1] <= position)
-            .try_for_each(|pair| self.files.delete(&file_name(pair[0])))
+        self.files.delete_all(
+            self.list()?.windows(2).take_while(|pair| pair[1] <= position).map(|pair| file_name(pair[0])),
+        )
     }
 }

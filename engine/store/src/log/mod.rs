@@ -9,9 +9,9 @@ mod record;
 
 use brainlake_sql::Result;
 pub(crate) use local::LocalLog;
-pub(crate) use object::ObjectLog;
+pub(crate) use object::{ObjectLog, PROBE};
 pub use record::{Batch, Fact};
-pub(crate) use record::{Notice, Record};
+pub(crate) use record::{Notice, Record, wall_clock};
 
 /// A record's number in the log, from 0.
 pub(crate) type Position = u64;
@@ -56,7 +56,10 @@ pub(crate) trait Log: Send + Sync {
     fn read(&self, from: Position, exact: bool, apply: Apply<'_>) -> Result<Option<String>>;
 
     /// Appends under the lock, after an exact read. False means that another writer got there first.
-    fn append(&self, position: Position, record: &[u8], mode: Mode) -> Result<bool>;
+    fn append(&self, position: Position, records: &[Vec<u8>], mode: Mode) -> Result<bool>;
+
+    /// Makes the next read start from what is on storage, and not from what it remembers.
+    fn rewind(&self);
 
     /// Tells readers, under the lock, that the records before `position` are acknowledged.
     fn publish(&self, position: Position);
@@ -66,18 +69,33 @@ pub(crate) trait Log: Send + Sync {
 
     /// Deletes what it safely can of the records before `position`, which a manifest covers.
     fn forget(&self, position: Position) -> Result<()>;
+
+    /// Where records cannot be deleted, replaces by stubs the large ones in a range that a manifest
+    /// covers, and any there that are before `all_before`.
+    fn stub(&self, _range: std::ops::Range<Position>, _all_before: Position) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Names sort newest first, so that the first page of a listing is the one that matters.
-pub(crate) fn name(folder: &str, position: Position, extension: &str) -> String {
-    format!("{folder}/{:020}.{extension}", Position::MAX - position)
+pub(crate) fn numeral(position: Position) -> String {
+    format!("{:020}", Position::MAX - position)
 }
 
-pub(crate) fn position_of(file_name: &str, extension: &str) -> Option<Position> {
-    let digits = file_name.strip_suffix(extension)?.strip_suffix('.').filter(|digits| digits.len() == 20)?;
-    Some(Position::MAX - digits.parse::<Position>().ok()?)
+pub(crate) fn parse_numeral(digits: &str) -> Option<Position> {
+    Some(Position::MAX - digits.parse::<Position>().ok().filter(|_| digits.len() == 20)?)
+}
+
+/// The first position in a log file of this name.
+pub(crate) fn position_of(name: &str) -> Option<Position> {
+    parse_numeral(name.strip_suffix(".log")?)
 }
 
 fn file_name(position: Position) -> String {
-    name(FOLDER, position, "log")
+    format!("{FOLDER}/{}.log", numeral(position))
+}
+
+/// The path and bytes of a log file that holds just these records.
+pub(crate) fn object(position: Position, records: &[Vec<u8>]) -> (String, bytes::Bytes) {
+    (file_name(position), file::Cursor::create(position, records, 0).1.into())
 }

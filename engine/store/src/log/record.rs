@@ -40,6 +40,8 @@ pub struct Batch {
     pub meta: Option<Map>,
     /// How the counts change.
     pub tally: Ledger,
+    /// Whether it shares its append with the generation before.
+    pub joined: bool,
     #[serde(skip)]
     pub facts: Vec<Fact>,
 }
@@ -75,6 +77,21 @@ pub(crate) enum Notice {
     Sweep {
         before: Position,
     },
+    /// The log objects before a position have been stubbed as far as `given_up` called for.
+    Stubbed {
+        before: Position,
+        given_up: Position,
+    },
+    /// Generations before this one can no longer be read.
+    Horizon {
+        generation: Generation,
+    },
+    /// Asks other writers to wait, for at most `millis` and no later than `until`, or until a load.
+    Hold {
+        by: u64,
+        millis: u64,
+        until: Stamp,
+    },
     /// A writer closed. It vouches for the records before it.
     Close,
 }
@@ -84,6 +101,18 @@ pub(crate) enum Notice {
 pub(crate) enum Record {
     Commit(Batch),
     Notice(Notice),
+}
+
+/// The system clock, which is the one that other processes share.
+pub(crate) fn wall_clock() -> Stamp {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Stamp
+}
+
+impl Notice {
+    pub(crate) fn hold(by: u64, length: std::time::Duration) -> Self {
+        let millis = length.as_millis() as u64;
+        Self::Hold { by, millis, until: wall_clock() + millis as Stamp }
+    }
 }
 
 const INTS: [&str; 6] = ["kind", "change", "rev", "createdAt", "updatedAt", "ends"];

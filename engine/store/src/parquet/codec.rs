@@ -23,20 +23,18 @@ use parquet::{
 use super::Type;
 use crate::columns::{Column, padded};
 
-/// Only text outside a dictionary is compressed: the rest is packed already, or would not shrink.
-pub(super) fn format(type_: Type, has_dictionary: bool) -> (Encoding, Compression) {
+pub(super) fn encoding(type_: Type, has_dictionary: bool) -> Encoding {
     match type_ {
-        Type::Text if has_dictionary => (Encoding::RLE_DICTIONARY, Compression::UNCOMPRESSED),
-        Type::Text => (Encoding::DELTA_LENGTH_BYTE_ARRAY, Compression::SNAPPY),
-        Type::Bool | Type::Float => (Encoding::PLAIN, Compression::UNCOMPRESSED),
-        Type::Int | Type::Millis | Type::Micros | Type::Date => {
-            (Encoding::DELTA_BINARY_PACKED, Compression::UNCOMPRESSED)
-        }
+        Type::Text if has_dictionary => Encoding::RLE_DICTIONARY,
+        Type::Text => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+        Type::Bool | Type::Float => Encoding::PLAIN,
+        Type::Int | Type::Millis | Type::Micros | Type::Date => Encoding::DELTA_BINARY_PACKED,
     }
 }
 
-pub(super) fn codec(compression: Compression) -> Result<Option<Box<dyn Codec>>> {
-    create_codec(compression, &CodecOptions::default())
+pub(super) fn snappy() -> Result<Box<dyn Codec>> {
+    create_codec(Compression::SNAPPY, &CodecOptions::default())?
+        .ok_or_else(|| ParquetError::NYI("Snappy".into()))
 }
 
 fn short() -> ParquetError {

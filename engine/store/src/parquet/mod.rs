@@ -7,12 +7,16 @@
 
 mod codec;
 mod read;
+mod wants;
 mod write;
 
 use brainlake_sql::{Generation, Text};
 pub(crate) use read::Reader;
 use serde::{Deserialize, Serialize};
+pub(crate) use wants::Wants;
 pub(crate) use write::{Output, encode};
+
+use crate::storage::Extent;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,21 +30,13 @@ pub(crate) enum Type {
     Date,
 }
 
-/// Some bytes of a file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Extent {
-    offset: u64,
-    length: u64,
-    checksum: u64,
-}
-
 /// What the manifest says of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct FileEntry {
     pub path: String,
     pub rows: usize,
-    size: u64,
-    checksum: u64,
+    pub size: u64,
+    pub checksum: u64,
     directory: Extent,
 }
 
@@ -58,6 +54,13 @@ pub(crate) struct PageEntry {
 
 impl PageEntry {
     const BYTES: usize = 48;
+
+    /// Whether these statistics say all that the page holds, so that it need not be read.
+    fn is_implied(&self, column: &ColumnEntry, rows: usize) -> bool {
+        let has_bounds =
+            column.dictionary.is_some() || !matches!(column.type_, Type::Bool | Type::Float | Type::Text);
+        self.nulls as usize == rows || (has_bounds && self.nulls == 0 && self.min == self.max)
+    }
 
     fn to_words(self) -> [u64; 6] {
         let Extent { offset, length, checksum } = self.extent;
@@ -99,6 +102,8 @@ pub(crate) struct ColumnEntry {
     #[serde(rename = "type")]
     type_: Type,
     dictionary: Option<Dictionary>,
+    /// Whether its pages are compressed, with Snappy.
+    compressed: bool,
 }
 
 /// Stored as a line of JSON, followed by the page entries, a column at a time.

@@ -7,13 +7,12 @@ use brainlake_sql::{Error, Result};
 use bytes::Bytes;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Dictionary, Directory, Extent, FileEntry, PageEntry, Type, codec};
+use super::{Dictionary, Directory, Extent, FileEntry, PageEntry, codec};
 use crate::{
-    cache::{self, Key},
     columns::Column,
-    files::Files,
+    storage::Files,
+    storage::cache::{self, Key},
 };
 
 pub(crate) struct Reader {
@@ -42,19 +41,16 @@ impl Reader {
     }
 
     fn fetch(&self, extents: &[Extent]) -> Result<Vec<Bytes>> {
-        if extents.is_empty() {
-            return Ok(Vec::new());
-        }
-        let ranges: Vec<_> =
-            extents.iter().map(|extent| extent.offset..extent.offset + extent.length).collect();
-        let parts = self.files.ranges(&self.entry.path, self.entry.size, &ranges)?;
-        match parts.iter().zip(extents).find(|(part, extent)| xxh3_64(part) != extent.checksum) {
-            Some((_, extent)) => {
-                Err(self
-                    .damage(format!("the {} bytes at {} fail their checksum", extent.length, extent.offset)))
-            }
-            None => Ok(parts),
-        }
+        let ahead: Vec<Option<Bytes>> = extents.iter().map(|extent| self.fetched(extent)).collect();
+        let missing: Vec<_> = extents
+            .iter()
+            .zip(&ahead)
+            .filter(|(_, bytes)| bytes.is_none())
+            .map(|(extent, _)| (&self.entry, *extent))
+            .collect();
+        let mut rest =
+            if missing.is_empty() { Vec::new() } else { self.files.extents(&missing)? }.into_iter();
+        Ok(ahead.into_iter().filter_map(|bytes| bytes.or_else(|| rest.next())).collect())
     }
 
     #[inline]
@@ -109,31 +105,27 @@ impl Reader {
     }
 
     /// A page whose statistics say all that it holds.
-    fn implied(&self, column: usize, page: &PageEntry, rows: usize) -> Result<Option<Column>> {
+    fn implied(&self, column: usize, page: &PageEntry, rows: usize) -> Result<Column> {
         static ZEROS: LazyLock<UInt32Array> = LazyLock::new(|| vec![0; crate::layer::PAGE_ROWS].into());
         if page.nulls as usize == rows {
-            return Ok(Some(Column::Absent(rows)));
+            return Ok(Column::Absent(rows));
         }
-        Ok(match self.directory()?.columns[column].type_ {
-            _ if page.nulls > 0 || page.min != page.max => None,
-            Type::Bool | Type::Float => None,
-            Type::Text => self.dictionary(column)?.map(|dictionary| match page.min {
-                0 if rows <= ZEROS.len() => Column::Codes(ZEROS.slice(0, rows), dictionary),
-                code => Column::Codes(UInt32Array::from_value(code as u32, rows), dictionary),
-            }),
-            _ => Some(Column::Int(Int64Array::from_value(page.min, rows))),
+        Ok(match (self.dictionary(column)?, page.min) {
+            (Some(dictionary), 0) => Column::Codes(ZEROS.slice(0, rows), dictionary),
+            (Some(dictionary), code) => Column::Codes(UInt32Array::from_value(code as u32, rows), dictionary),
+            (None, int) => Column::Int(Int64Array::from_value(int, rows)),
         })
     }
 
     fn decode(&self, column: usize, page: &PageEntry, rows: usize, mut body: Bytes) -> Result<Column> {
-        let (type_, dictionary) = (self.directory()?.columns[column].type_, self.dictionary(column)?);
+        let (about, dictionary) = (&self.directory()?.columns[column], self.dictionary(column)?);
         let decode = || {
-            if let Some(mut compressor) = codec::codec(codec::format(type_, dictionary.is_some()).1)? {
+            if about.compressed {
                 let mut raw = Vec::with_capacity(page.raw as usize);
-                compressor.decompress(&body, &mut raw, Some(page.raw as usize))?;
+                codec::snappy()?.decompress(&body, &mut raw, Some(page.raw as usize))?;
                 body = raw.into();
             }
-            codec::decode(body, type_, dictionary, rows, rows - page.nulls as usize)
+            codec::decode(body, about.type_, dictionary, rows, rows - page.nulls as usize)
         };
         decode().map_err(|cause| self.damage(cause))
     }
@@ -142,12 +134,19 @@ impl Reader {
     pub(crate) fn read(&self, page: usize, columns: &[Option<usize>]) -> Result<Vec<Column>> {
         let (directory, rows) = (self.directory()?, self.rows(page)?);
         let mut read = vec![Column::Absent(rows); columns.len()];
+        if self.files.is_remote() {
+            // So that dictionaries come with their pages.
+            let mut wants = super::Wants::default();
+            columns.iter().flatten().try_for_each(|column| self.want(page, *column, &mut wants))?;
+            wants.fetch()?;
+        }
         let mut wanted = Vec::new();
         for (at, column) in columns.iter().enumerate().filter_map(|(at, column)| Some((at, (*column)?))) {
             let entry = &directory.pages(column)[page];
-            match self.implied(column, entry, rows)? {
-                Some(implied) => read[at] = implied,
-                None => wanted.push((at, column, entry)),
+            if entry.is_implied(&directory.columns[column], rows) {
+                read[at] = self.implied(column, entry, rows)?;
+            } else {
+                wanted.push((at, column, entry));
             }
         }
         let bodies = self.fetch(&wanted.iter().map(|(.., entry)| entry.extent).collect::<Vec<_>>())?;

@@ -6,7 +6,7 @@ use arrow::array::{Array, StringArray};
 use brainlake_sql::{Error, Generation, Result, Text};
 use bytes::Bytes;
 use parquet::{
-    basic::{Encoding, LogicalType, Repetition, TimeUnit, Type as Physical},
+    basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical},
     column::{
         page::{CompressedPage, Page, PageWriter},
         writer::ColumnCloseResult,
@@ -90,16 +90,21 @@ fn chunk(output: &Output<'_>, rows: usize, page_rows: usize) -> Result<Option<Ch
         }
         _ => None,
     };
-    let (encoding, compression) = codec::format(output.type_, dictionary.is_some());
-    let mut compressor = codec::codec(compression).map_err(Error::internal)?;
+    let (encoding, mut snappy) =
+        (codec::encoding(output.type_, dictionary.is_some()), codec::snappy().map_err(Error::internal)?);
+    // Ints and codes are packed already. For the rest, the first page shows whether it pays.
+    let mut compressed = matches!(encoding, Encoding::PLAIN | Encoding::DELTA_LENGTH_BYTE_ARRAY);
     let (first_page, mut pages, mut saved) = (sink.bytes_written() as u64, Vec::new(), 0);
     for start in (0..rows).step_by(page_rows) {
         let column = (output.page)(start..rows.min(start + page_rows))?;
         let mut body = Vec::with_capacity(column.weight() + 64);
         let (min, max) = codec::encode(&column, output.type_, &mut body)?;
         let raw = body.len();
-        if let Some(compressor) = &mut compressor {
-            compressor.compress(&std::mem::take(&mut body), &mut body).map_err(Error::internal)?;
+        if compressed {
+            let mut packed = Vec::new();
+            snappy.compress(&body, &mut packed).map_err(Error::internal)?;
+            compressed = start > 0 || column.count() == 0 || packed.len() < raw * 2 / 3;
+            body = if compressed { packed } else { body };
         }
         saved += raw as isize - body.len() as isize;
         let num_values = column.len() as u32;
@@ -124,7 +129,7 @@ fn chunk(output: &Output<'_>, rows: usize, page_rows: usize) -> Result<Option<Ch
         return Ok(None);
     }
     let bytes = Bytes::from(sink.into_inner().map_err(Error::internal)?);
-    let entry = ColumnEntry { name: output.name.clone(), type_: output.type_, dictionary };
+    let entry = ColumnEntry { name: output.name.clone(), type_: output.type_, dictionary, compressed };
     Ok(Some(Chunk {
         entry,
         uncompressed: bytes.len().saturating_add_signed(saved),
@@ -154,9 +159,9 @@ fn node(column: &ColumnEntry) -> Outcome<Arc<Node>> {
 
 fn describe(chunk: &Chunk, column: ColumnDescPtr, rows: usize) -> Outcome<ColumnCloseResult> {
     let has_dictionary = chunk.entry.dictionary.is_some();
-    let (encoding, compression) = codec::format(chunk.entry.type_, has_dictionary);
+    let encoding = codec::encoding(chunk.entry.type_, has_dictionary);
     let metadata = ColumnChunkMetaData::builder(column)
-        .set_compression(compression)
+        .set_compression(if chunk.entry.compressed { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
         .set_encodings(
             [Encoding::RLE, encoding].into_iter().chain(has_dictionary.then_some(Encoding::PLAIN)).collect(),
         )

@@ -94,8 +94,9 @@ struct Pages {
     pages: Vec<i64>,
 }
 
-fn batch(commits: &Commits, through: i64) -> Result<RecordBatch> {
-    let rows = 0..commits.stamps.len().min((through + 1 - commits.first).max(0) as usize);
+fn batch(commits: &Commits, snapshot: &Snapshot) -> Result<RecordBatch> {
+    let row = |generation: i64| (generation - commits.first).clamp(0, commits.stamps.len() as i64) as usize;
+    let rows = row(snapshot.horizon())..row(snapshot.generation + 1);
     let meta = rows
         .clone()
         .map(|row| Ok(commits.at(row)?.meta.map(|meta| Value::Dict(meta).to_json())))
@@ -115,12 +116,23 @@ impl PartitionStream for Pages {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let snapshot = self.snapshot.clone();
+        for index in snapshot.time_indexes() {
+            // Only an aid: whatever fails here fails again, with its error, when it is read.
+            drop(index.ranges().and_then(|ranges| {
+                index.prefetch(
+                    ranges
+                        .enumerate()
+                        .filter(|(_, range)| self.pages.binary_search(&range[0].0).is_ok())
+                        .map(|(page, _)| page),
+                )
+            }));
+        }
         let batches = self.pages.clone().into_iter().map(Some).chain([None]).map(move |page| {
             let commits = page.map_or_else(
                 || snapshot.shelf.tail.commits(snapshot.generation).map(Arc::new),
                 |first| snapshot.time_page(first),
             )?;
-            Ok(batch(&commits, snapshot.generation)?)
+            Ok(batch(&commits, &snapshot)?)
         });
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&SCHEMA), futures::stream::iter(batches)))
     }

@@ -11,7 +11,7 @@ use brainlake_sql::{Expr, Result, Text, aggregate::Grouping};
 use datafusion::{
     error::Result as Outcome,
     execution::{SendableRecordBatchStream, TaskContext, memory_pool::MemoryConsumer},
-    physical_expr::EquivalenceProperties,
+    physical_expr::{EquivalenceProperties, utils::collect_columns},
     physical_plan::{
         DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
         execution_plan::{Boundedness, EmissionType},
@@ -21,7 +21,12 @@ use datafusion::{
 };
 
 use super::{Page, Prepared, Scan, Top, group::Grouper, pages::Bound};
-use crate::{columns::Rows, fetch::Fetched, layer::PAGE_ROWS, runtime};
+use crate::{
+    columns::{Layout, Rows},
+    fetch::Fetched,
+    layer::PAGE_ROWS,
+    runtime,
+};
 
 /// What a scan makes of its matching rows.
 #[derive(Clone, Debug)]
@@ -86,8 +91,8 @@ impl ScanExec {
         Self { scan, output, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() }
     }
 
-    fn prepare(&self) -> Result<Prepared> {
-        let prepared = self.scan.prepare()?;
+    fn prepare(&self, reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static) -> Result<Prepared> {
+        let prepared = self.scan.prepare(reads)?;
         MetricBuilder::new(&self.metrics).global_counter("pages_total").add(prepared.total);
         MetricBuilder::new(&self.metrics).global_counter("pages_read").add(prepared.pages.len());
         Ok(prepared)
@@ -95,11 +100,27 @@ impl ScanExec {
 
     /// Runs the scan for whole records, or some of their fields, instead of for columns.
     pub fn fetch_records(&self, fields: Option<&[Text]>) -> Result<Fetched> {
-        self.prepare()?.fetch(fields)
+        let wanted = fields.map(<[Text]>::to_vec);
+        self.prepare(move |layout| layout.record_slots(wanted.as_deref()))?.fetch(fields)
     }
 
     fn run(&self, context: &TaskContext) -> Result<Batches> {
-        let (prepared, schema, inputs) = (self.prepare()?, self.schema(), &self.scan.inputs);
+        let (schema, inputs) = (self.schema(), &self.scan.inputs);
+        let first_reads = match &self.output {
+            Output::Rows { top: Some(top), .. } => vec![Arc::clone(&top.key)],
+            Output::Rows { columns, .. } => columns.iter().map(|(_, expr)| Arc::clone(expr)).collect(),
+            Output::Groups(Grouping { keys, metrics, .. }) => keys
+                .iter()
+                .map(|key| Arc::clone(&key.expr))
+                .chain(metrics.iter().flat_map(|metric| metric.expressions()))
+                .collect(),
+        };
+        let used = first_reads
+            .iter()
+            .flat_map(collect_columns)
+            .map(|column| Ok(inputs.at(column.index())?.1.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let prepared = self.prepare(move |layout| layout.slots_for(&used))?;
         let (columns, top) = match &self.output {
             Output::Rows { columns, top } => {
                 (columns.iter().map(|(_, expr)| Bound::new(expr, inputs)).collect::<Result<Vec<_>>>()?, top)
@@ -112,6 +133,11 @@ impl ScanExec {
             }
         };
         let finalists = top.as_ref().map(|top| top.narrow(&prepared, inputs)).transpose()?;
+        if let Some(finalists) = &finalists {
+            prepared.runs.prefetch(finalists.iter().map(|(page, _)| *page), |layout, _| {
+                layout.slots_for(columns.iter().flat_map(|column| &column.inputs))
+            })?;
+        }
         let read = move |page: &Page<'_>, rows: &Rows| project(&columns, &schema, page, rows);
         // Waves start small, for a reader that wants only the first rows.
         let (count, mut done, mut wave) =

@@ -17,19 +17,20 @@ mod top;
 
 use std::sync::Arc;
 
-use brainlake_sql::{Binder, Expr, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
+use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
 pub use commits::CommitsTable;
 pub(crate) use exec::coalesce;
 pub use exec::{Output, ScanExec};
 pub use fuse::Fuse;
 pub(crate) use pages::{Page, PageId, Runs};
+use parking_lot::Mutex;
 use predicate::Predicate;
 pub use provider::VersionsTable;
 pub use span::Span;
 pub use top::Top;
 
 use crate::{
-    columns::{Block, Rows},
+    columns::{Block, Layout, Rows},
     fetch::Fetched,
     runtime,
     snapshot::Snapshot,
@@ -61,23 +62,42 @@ impl Scan {
         })
     }
 
-    pub(crate) fn prepare(&self) -> Result<Prepared> {
+    /// `reads` gives the slots that will be read from the matching rows.
+    pub(crate) fn prepare(
+        &self,
+        reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static,
+    ) -> Result<Prepared> {
         let (runs, filter) = (Runs::new(&self.snapshot, self.kind)?, filter::all(&self.filters));
         let (pages, total) = prune::candidates(self, &runs, &filter)?;
-        // Ahead of the pages, so that resolving ends has all the cores too.
-        pages.chunk_by(|a, b| a.0.run == b.0.run).try_for_each(|run| runs.ends(run[0].0.run).map(drop))?;
-        Ok(Prepared {
+        let ahead = match self.snapshot.is_remote() {
+            true => Some(Ahead {
+                tested: pages::Bound::new(&filter, &self.inputs)?.inputs,
+                reads: Box::new(reads),
+                fetched: Mutex::new(0),
+            }),
+            false => None,
+        };
+        let scan = Prepared {
             predicate: Predicate::new(&filter, &self.inputs)?,
             span: self.span,
             runs,
             pages,
             total,
-        })
+            ahead,
+        };
+        if scan.ahead.is_some() && !scan.pages.is_empty() {
+            runtime::join(|| scan.read_ahead(0), || self.snapshot.prefetch_ends(self.kind))?;
+        }
+        // Ahead of the pages, so that resolving ends has all the cores too.
+        scan.pages
+            .chunk_by(|a, b| a.0.run == b.0.run)
+            .try_for_each(|run| scan.runs.ends(run[0].0.run).map(drop))?;
+        Ok(scan)
     }
 
     /// Visits each page's matching rows with all their fields, and gives what each visit gave.
     pub fn map_blocks<T: Send>(&self, visit: impl Fn(&Block) -> Result<T> + Sync) -> Result<Vec<T>> {
-        self.prepare()?.map(|page, rows| visit(&page.copy(&rows, None)?))
+        self.prepare(|layout| layout.record_slots(None))?.map(|page, rows| visit(&page.copy(&rows, None)?))
     }
 }
 
@@ -89,11 +109,36 @@ pub(crate) struct Prepared {
     total: usize,
     span: Span,
     predicate: Predicate,
+    ahead: Option<Ahead>,
+}
+
+/// What a scan over object storage fetches before it needs it.
+struct Ahead {
+    tested: Vec<Input>,
+    reads: Box<dyn Fn(&Layout) -> Vec<usize> + Send + Sync>,
+    /// For how many of the chosen pages that is done.
+    fetched: Mutex<usize>,
 }
 
 impl Prepared {
+    /// Makes sure that the bytes of one of the chosen pages, and of many after it, are at hand.
+    fn read_ahead(&self, at: usize) -> Result<()> {
+        let Some(Ahead { tested, reads, fetched }) = &self.ahead else { return Ok(()) };
+        let mut fetched = fetched.lock();
+        while *fetched <= at {
+            *fetched +=
+                self.runs.prefetch(self.pages[*fetched..].iter().map(|page| page.0), |layout, page| {
+                    let mut slots = [layout.slots_for(tested), reads(layout)].concat();
+                    self.span.needs(page, &mut slots);
+                    slots
+                })?;
+        }
+        Ok(())
+    }
+
     /// The matching rows of one of the chosen pages, if it has any.
     fn select(&self, at: usize) -> Result<Option<(Page<'_>, Rows)>> {
+        self.read_ahead(at)?;
         let (id, only) = &self.pages[at];
         let page = self.runs.page(*id)?;
         let visible = self.span.select(&page, only.as_deref())?;

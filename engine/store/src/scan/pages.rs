@@ -14,8 +14,9 @@ use datafusion::{
 use hashbrown::HashMap;
 
 use crate::{
-    columns::{Block, Column, Rows, slot},
+    columns::{Block, Column, Layout, Rows, slot},
     layer::{self, Ends, PageSpan, Segment},
+    parquet::Wants,
     snapshot::{Located, Snapshot},
     tail,
 };
@@ -69,6 +70,38 @@ impl Runs {
         let block =
             segment.map_or_else(|| Ok(Arc::clone(&self.tail[id.index])), |segment| segment.page(id.index))?;
         Ok(Page { runs: self, id, segment, block })
+    }
+
+    /// The rows of one page that are in a span.
+    pub(crate) fn select(&self, run: usize, index: usize, span: super::Span) -> Result<Rows> {
+        Ok(span.select(&self.page(PageId { run, index })?, None)?.rows())
+    }
+
+    /// On object storage, fetches the slots that some pages are about to need, as far as there is
+    /// room, and says for how many pages that is done.
+    pub(crate) fn prefetch(
+        &self,
+        pages: impl ExactSizeIterator<Item = PageId>,
+        slots: impl Fn(&Layout, &PageSpan) -> Vec<usize>,
+    ) -> Result<usize> {
+        let (mut wants, mut done) = (Wants::default(), 0);
+        if !self.snapshot.is_remote() {
+            return Ok(pages.len());
+        }
+        for page in pages {
+            if wants.is_full() {
+                break;
+            }
+            if let Some(segment) = self.segment(page.run) {
+                segment.want(
+                    page.index,
+                    &slots(segment.layout()?, &segment.spans()?[page.index]),
+                    &mut wants,
+                )?;
+            }
+            done += 1;
+        }
+        wants.fetch().map(|()| done)
     }
 
     /// The ends that later runs, up to the snapshot's generation, give to a run's rows.
@@ -139,9 +172,7 @@ impl Page<'_> {
 
     /// Fetches what several inputs need, in one request.
     pub(super) fn prefetch<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
-        let mut slots = Vec::new();
-        inputs.into_iter().for_each(|input| self.block.layout().needs(input, &mut slots));
-        self.fill(&slots)
+        self.fill(&self.block.layout().slots_for(inputs))
     }
 
     /// The input's column, if it is held as dictionary codes.

@@ -47,7 +47,8 @@ impl VersionsTable {
         let mut binder = Binder::new(&catalogue, Scope { kind, generation, tiers, types: None });
         binder.inputs = binder.table(versions);
         let schema = binder.inputs.schema();
-        let span = if versions { Span::versions(0, generation) } else { Span::alive_at(generation) };
+        let span =
+            if versions { Span::kept(snapshot.horizon(), generation) } else { Span::alive_at(generation) };
         Ok(Self {
             scan: Scan {
                 snapshot: snapshot.clone(),

@@ -118,6 +118,10 @@ pub(super) fn candidates(scan: &Scan, runs: &Runs, filter: &Expr) -> Result<(Can
         .map(|column| Ok(scan.inputs.at(column.index())?.1))
         .collect::<Result<Vec<_>>>()?;
     let ids = used.contains(&&Input::Id).then(|| named_ids(filter, &scan.inputs)).flatten();
+    let few = |segment: &Segment| ids.as_deref().filter(|ids| ids.len() * ROWS_PER_LOOKUP <= segment.rows());
+    if let Some(ids) = scan.snapshot.segments(scan.kind).find_map(|(_, segment)| few(segment)) {
+        scan.snapshot.prefetch_ids(scan.kind, ids.iter().map(|id| (&**id, scan.snapshot.generation)))?;
+    }
     let mut pruning = None;
     let (mut chosen, mut total) = (Vec::new(), 0);
     for (run, segment) in scan.snapshot.segments(scan.kind) {
@@ -139,8 +143,7 @@ pub(super) fn candidates(scan: &Scan, runs: &Runs, filter: &Expr) -> Result<(Can
             possible =
                 predicate.as_ref().and_then(|predicate| predicate.prune(&bounds).ok()).unwrap_or(possible);
         }
-        let few = ids.as_deref().filter(|ids| ids.len() * ROWS_PER_LOOKUP <= segment.rows());
-        let mut only = few.map(|ids| rows_of(segment, ids, scan)).transpose()?;
+        let mut only = few(segment).map(|ids| rows_of(segment, ids, scan)).transpose()?;
         for (index, span) in spans.iter().enumerate().filter(|(index, _)| possible[*index]) {
             let rows = only.as_mut().map(|pages| pages.remove(&index));
             let ended_later = || {

@@ -51,8 +51,26 @@ impl Span {
     }
 
     /// Every version born in `(a, b]`, removals included.
-    pub fn versions(a: Generation, b: Generation) -> Self {
+    pub(crate) fn versions(a: Generation, b: Generation) -> Self {
         Self { born: (a, b), until: (0, OPEN), removals: true }
+    }
+
+    /// Every version up to a generation that had not ended by the horizon.
+    pub(crate) fn kept(horizon: Generation, through: Generation) -> Self {
+        Self { born: (0, through), until: (horizon, OPEN), removals: true }
+    }
+
+    /// The part of the span that was born in `(a, b]`.
+    pub fn born_in(self, (a, b): (Generation, Generation)) -> Self {
+        Self { born: (self.born.0.max(a), self.born.1.min(b)), ..self }
+    }
+
+    /// The slots that choosing the span's rows on a page will read.
+    pub(super) fn needs(&self, page: &PageSpan, slots: &mut Vec<usize>) {
+        let splits = |bound: Generation| (page.born.0..page.born.1).contains(&bound);
+        slots.extend((splits(self.born.0) || splits(self.born.1)).then_some(slot::BORN));
+        slots.extend((page.until.0 <= self.until.0 || self.until.1 < page.until.1).then_some(slot::UNTIL));
+        slots.extend((page.removals.0 && !self.removals).then_some(slot::CHANGE));
     }
 
     /// What is alive at `b` and was not at `a`.
@@ -70,7 +88,7 @@ impl Span {
     }
 
     /// Whether a page can hold any of the span. `ended_later` says whether later runs end its rows.
-    pub(super) fn admits(&self, page: &PageSpan, ended_later: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    pub(crate) fn admits(&self, page: &PageSpan, ended_later: impl FnOnce() -> Result<bool>) -> Result<bool> {
         let possible =
             self.overlaps(page.born) && page.until.1 > self.until.0 && (self.removals || !page.removals.1);
         Ok(possible && (page.until.0 <= self.until.1 || (page.until.1 == OPEN && ended_later()?)))

@@ -14,9 +14,23 @@ use quick_cache::{OptionsBuilder, Weighter, sync};
 /// What an entry holds, and the file that it comes from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
-    Page { file: u64, page: usize },
-    Dictionary { file: u64, column: usize },
-    Ends { of: u64, by: u64 },
+    Page {
+        file: u64,
+        page: usize,
+    },
+    Dictionary {
+        file: u64,
+        column: usize,
+    },
+    Ends {
+        of: u64,
+        by: u64,
+    },
+    /// Bytes that were fetched ahead, and are not decoded yet.
+    Bytes {
+        file: u64,
+        offset: u64,
+    },
 }
 
 /// A number that no other open file has.
@@ -75,6 +89,18 @@ impl Cache {
         let value = Arc::new(value);
         self.put(key, &value, bytes);
         Ok(value)
+    }
+
+    pub(crate) fn has(&self, key: Key) -> bool {
+        self.0.contains_key(&key)
+    }
+
+    pub(crate) fn take<T: Any + Send + Sync>(&self, key: Key) -> Option<Arc<T>> {
+        self.0.remove(&key)?.1.0.downcast().ok()
+    }
+
+    pub(crate) fn capacity(&self) -> u64 {
+        self.0.capacity()
     }
 
     pub(crate) fn clear(&self) {

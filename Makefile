@@ -1,0 +1,47 @@
+PYTHON ?= python3
+
+# Outside the checkout, so that a fresh clone reuses what is built.
+export CARGO_TARGET_DIR ?= $(HOME)/.cache/brainlake/target
+# The same for cargo and maturin, or each would rebuild the other's work.
+export PYO3_PYTHON := $(CURDIR)/.venv/bin/python
+export PYO3_BUILD_EXTENSION_MODULE := 1
+export VIRTUAL_ENV := $(CURDIR)/.venv
+export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
+
+# Tests import an unoptimized build from here, so the one in .venv is always the fast one.
+TEST_SITE := .venv/test-site
+
+.PHONY: demo test install bench lint format
+
+demo: install
+	python datasets/demo.py
+
+test: lint
+	cargo test --workspace --locked
+	rm -rf $(TEST_SITE)
+	maturin build --profile dev --locked --strip --auditwheel skip --compression-method stored --out $(TEST_SITE)
+	pip install --quiet --no-deps --no-compile --target $(TEST_SITE) $(TEST_SITE)/*.whl
+	PYTHONPATH=$(CURDIR)/$(TEST_SITE) python -m pytest -q $(PYTEST_FLAGS)
+
+install: .venv/dev
+	maturin develop --release --locked
+
+bench: install .venv/bench
+	PYTHONPATH=datasets:tests python benches/run.py $(BENCH_FLAGS)
+
+lint: .venv/dev
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	ruff format --check
+	ruff check
+	mypy
+
+format: .venv/dev
+	cargo fmt --all
+	ruff format
+
+.venv/dev .venv/bench: pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet "pip>=25.1"
+	.venv/bin/python -m pip install --quiet --group $(@F)
+	touch $@

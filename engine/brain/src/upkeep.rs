@@ -1,0 +1,80 @@
+//! Looking after a brain: its files, its history and its backups.
+
+use std::collections::BTreeMap;
+
+use brainlake_sql::{Generation, Result};
+use brainlake_store::{Inventory, IoStats, PersistStatus, Place, Settings, Store};
+
+use crate::{Brain, Options, Point};
+
+impl Brain {
+    /// Folds the log into Parquet files now. Writers do this by themselves.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.store().checkpoint()
+    }
+
+    /// Merges files now, which changes no answer. Writers do this by themselves.
+    pub fn compact(&self) -> Result<()> {
+        self.store().compact()
+    }
+
+    /// Deletes the files that have been out of use for the grace period. Writers do this by
+    /// themselves.
+    pub fn cleanup(&self) -> Result<()> {
+        self.store().cleanup()
+    }
+
+    /// Gives up the history before a point, as far as this process's views allow, and gives the
+    /// oldest generation that can still be read.
+    pub fn compact_history(&self, before: impl Into<Point>) -> Result<Generation> {
+        let before = before.into();
+        let generation = self.read(|snapshot| before.generation_in(snapshot))?;
+        self.store().give_up_history(self.oldest_view().map_or(generation, |pinned| pinned.min(generation)))
+    }
+
+    /// The Parquet files in use, relative to the brain's folder.
+    pub fn files(&self) -> Result<Vec<String>> {
+        self.store().paths()
+    }
+
+    /// What this handle has asked of storage.
+    pub fn io_stats(&self) -> IoStats {
+        self.store().io_stats()
+    }
+
+    /// Writes a sealed snapshot of the newest generation to an empty folder or `s3://` URL, while
+    /// writers go on. Without `storage_options`, a bucket is reached with the brain's own.
+    pub fn persist(&self, url: &str, storage_options: Option<BTreeMap<String, String>>) -> Result<Inventory> {
+        let own =
+            || if url.starts_with("s3://") { self.store().place().options(true) } else { BTreeMap::new() };
+        self.store().persist(&Place::parse(url, &storage_options.unwrap_or_else(own))?)
+    }
+
+    /// How far the `persist` in hand has got, if there is one.
+    pub fn persist_status(&self) -> Option<PersistStatus> {
+        self.store().persist_status()
+    }
+
+    /// Stops the `persist` in hand, which leaves its target unsealed, and says whether it did.
+    pub fn persist_abort(&self, reason: &str) -> bool {
+        self.store().persist_abort(reason)
+    }
+
+    /// Checks every checksum of the manifest, the log and the files in use.
+    pub fn verify(&self) -> Result<Inventory> {
+        self.store().verify()
+    }
+
+    /// Makes a writable brain in an empty place from a snapshot, and opens it. `storage_options`
+    /// serve whichever of the two is in a bucket.
+    pub fn restore(snapshot: &str, target: &str, storage_options: &BTreeMap<String, String>) -> Result<Self> {
+        let (none, any_bucket) =
+            (BTreeMap::new(), [snapshot, target].iter().any(|url| url.starts_with("s3://")));
+        let place = |url: &str| {
+            Place::parse(url, if any_bucket && !url.starts_with("s3://") { &none } else { storage_options })
+        };
+        let (snapshot, target) = (place(snapshot)?, place(target)?);
+        Store::open(&snapshot, Settings { read_only: true, ..Settings::default() })?.restore(&target)?;
+        Self::open_at(&target, Options::default())
+    }
+}

@@ -1,0 +1,153 @@
+//! Group commit. One caller at a time leads: it takes every waiting transaction, applies them in
+//! turn, and appends them together. Each still gets its own generation, or its own refusal.
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use brainlake_sql::{Error, ErrorKind, Generation, Map, RecordKind, Result, Stamp, Text, limits};
+use brainlake_store::{Batch, Ledger, Snapshot, Turn};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{
+    Op,
+    txn::{Overlay, Txn},
+};
+use crate::Brain;
+
+pub(super) struct Request {
+    pub ops: Vec<Op>,
+    pub meta: Option<Map>,
+    pub if_at_generation: Option<Generation>,
+}
+
+#[derive(Clone)]
+pub(super) struct Receipt {
+    pub ids: Vec<Text>,
+    pub generation: Generation,
+    /// None if nothing was written.
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Default)]
+struct Line {
+    waiting: Vec<(u64, Request)>,
+    done: HashMap<u64, Result<Receipt>>,
+    tickets: u64,
+    leading: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    line: Mutex<Line>,
+    moved: Condvar,
+}
+
+impl Request {
+    /// Applies the ops after those of the `earlier` transactions, the last of which made `newest`.
+    fn apply(
+        &self,
+        snapshot: &Snapshot,
+        earlier: &Overlay,
+        newest: Generation,
+        stamp: Stamp,
+    ) -> Result<(Vec<Text>, Option<Batch>)> {
+        if let Some(expected) = self.if_at_generation.filter(|expected| *expected != newest) {
+            let message = format!("the brain is at generation {newest}, and {expected} was expected");
+            let error =
+                Error::new(ErrorKind::GenerationConflict, message, "read it again and redo the transaction");
+            return Err(error.with("expected", expected).with("actual", newest));
+        }
+        let mut txn = Txn::new(snapshot, earlier, (newest + 1, stamp));
+        let locate = |at: usize, error: Error| {
+            if self.ops.len() > 1 {
+                error.within(format_args!("op {at}")).with("op", at as i64)
+            } else {
+                error
+            }
+        };
+        let ids = self
+            .ops
+            .iter()
+            .enumerate()
+            .map(|(at, op)| txn.apply(op.clone()).map_err(|error| locate(at, error)))
+            .collect::<Result<_>>()?;
+        let mut tally = Ledger::default();
+        let facts = txn.finish(&mut tally);
+        limits::COMMIT.check(facts.iter().map(|fact| fact.version.fields.size()).sum())?;
+        let joined = newest > snapshot.generation();
+        Ok((
+            ids,
+            (!facts.is_empty()).then(|| Batch {
+                generation: newest + 1,
+                stamp,
+                meta: self.meta.clone(),
+                tally,
+                joined,
+                facts,
+            }),
+        ))
+    }
+}
+
+impl Brain {
+    pub(super) fn submit(&self, request: Request) -> Result<Receipt> {
+        let Queue { line, moved } = &self.queue;
+        let mut line = line.lock();
+        line.tickets += 1;
+        let ticket = line.tickets;
+        line.waiting.push((ticket, request));
+        loop {
+            if let Some(outcome) = line.done.remove(&ticket) {
+                return outcome;
+            }
+            if std::mem::replace(&mut line.leading, true) {
+                moved.wait(&mut line);
+                continue;
+            }
+            let group = std::mem::take(&mut line.waiting);
+            // The others must get an answer, whatever happens to the leader.
+            let lead =
+                || catch_unwind(AssertUnwindSafe(|| self.store().write(|turn| self.attempt(turn, &group))));
+            let outcomes = MutexGuard::unlocked(&mut line, lead)
+                .unwrap_or_else(|_| Err(Error::internal("a commit panicked")));
+            let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); group.len()]);
+            line.done.extend(group.iter().map(|(ticket, _)| *ticket).zip(outcomes));
+            line.leading = false;
+            moved.notify_all();
+        }
+    }
+
+    fn attempt(&self, turn: &mut Turn<'_>, group: &[(u64, Request)]) -> Result<Option<Vec<Result<Receipt>>>> {
+        let snapshot = turn.snapshot();
+        snapshot.prefetch_versions(
+            RecordKind::Entity,
+            group.iter().flat_map(|(_, request)| &request.ops).flat_map(Op::entities),
+        )?;
+        let (mut earlier, mut batches, mut outcomes) =
+            (Overlay::default(), Vec::<Batch>::new(), Vec::with_capacity(group.len()));
+        for (at, (_, request)) in group.iter().enumerate() {
+            let newest = snapshot.generation() + batches.len() as Generation;
+            outcomes.push(
+                match self.stamp().and_then(|stamp| request.apply(&snapshot, &earlier, newest, stamp)) {
+                    Ok((ids, None)) => Ok(Receipt { ids, generation: newest, stamp: None }),
+                    Ok((ids, Some(batch))) => {
+                        batch
+                            .facts
+                            .iter()
+                            .filter(|_| at + 1 < group.len())
+                            .for_each(|fact| earlier.absorb(fact));
+                        let receipt = Receipt { ids, generation: batch.generation, stamp: Some(batch.stamp) };
+                        batches.push(batch);
+                        Ok(receipt)
+                    }
+                    // A file that is gone may only mean that the state is old, which is for the store to see to.
+                    Err(error) if error.kind() == ErrorKind::StoreUnreadable => return Err(error),
+                    Err(error) => Err(error),
+                },
+            );
+        }
+        Ok((batches.is_empty() || turn.commit(snapshot.generation(), batches)?).then_some(outcomes))
+    }
+}

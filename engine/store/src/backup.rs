@@ -1,0 +1,238 @@
+//! Copies of a brain as of one generation, and checking a brain against its checksums.
+//!
+//! A copy is an ordinary brain whose tail is a layer. It is marked as unfinished before anything
+//! else is written. A snapshot is then sealed, and a restored brain loses the mark.
+
+use std::{collections::HashSet, sync::Arc};
+
+use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp};
+use parking_lot::{Condvar, Mutex};
+
+use crate::{
+    log::{self, Notice, Record},
+    manifest::Manifest,
+    open,
+    parquet::FileEntry,
+    storage::{Files, Place},
+    store::Store,
+};
+
+/// These sort before any manifest, so the listing that opens a brain meets them.
+pub(crate) const UNFINISHED: &str = "manifest/0-copy";
+pub(crate) const SEALED: &str = "manifest/0-sealed";
+
+/// The Parquet files of a brain as of one generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inventory {
+    pub generation: Generation,
+    pub files: usize,
+    pub bytes: u64,
+}
+
+impl Inventory {
+    fn of(manifest: &Manifest) -> Self {
+        Self {
+            generation: manifest.generation,
+            files: manifest.files().count(),
+            bytes: manifest.files().map(|file| file.size).sum(),
+        }
+    }
+}
+
+/// How far a `persist` has got.
+#[derive(Clone, Debug)]
+pub struct PersistStatus {
+    /// `copying` or `sealing`.
+    pub phase: &'static str,
+    pub started_at: Stamp,
+    pub generation: Generation,
+    pub files_copied: usize,
+    pub files_total: usize,
+    abort: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Persisting {
+    status: Mutex<Option<PersistStatus>>,
+    ended: Condvar,
+}
+
+impl Persisting {
+    fn update(&self, change: impl FnOnce(&mut PersistStatus)) {
+        self.status.lock().as_mut().map(change);
+    }
+
+    fn check(&self) -> Result<()> {
+        let Some(reason) = self.status.lock().as_ref().and_then(|status| status.abort.clone()) else {
+            return Ok(());
+        };
+        let error = Error::new(
+            ErrorKind::PersistAborted,
+            format!("the persist was aborted: {reason}"),
+            "delete the unsealed target, and persist again",
+        );
+        Err(error.with("reason", reason))
+    }
+}
+
+/// Takes an empty place for a copy.
+fn claim(target: &Place) -> Result<Arc<Files>> {
+    let taken = || {
+        let error = Error::new(
+            ErrorKind::SnapshotTargetExists,
+            format!("{target} is not empty"),
+            "give a new place; nothing is ever overwritten",
+        );
+        error.with("url", target.to_string())
+    };
+    match target {
+        Place::Memory => {
+            return Err(Error::argument(
+                "a copy at memory:// could never be opened",
+                "give a folder or an s3:// URL",
+            ));
+        }
+        Place::Folder(root) if root.is_file() => return Err(taken()),
+        _ => {}
+    }
+    let (files, token) = (target.files(true, 0, None)?, bytes::Bytes::from(uuid::Uuid::now_v7().to_string()));
+    // A put whose reply was lost meets itself, and the token tells.
+    let claimed = open::contents(&files)?.is_empty()
+        && (files.put_if_absent(UNFINISHED, token.clone())? || files.get(UNFINISHED)? == Some(token));
+    if claimed { Ok(files) } else { Err(taken()) }
+}
+
+impl Store {
+    /// Copies the newest generation. If a file is swept meanwhile, it cuts again at a newer one.
+    fn copy_to(&self, target: &Arc<Files>, new_id: Option<String>) -> Result<Inventory> {
+        let (progress, mut copied) = (&self.persisting, HashSet::new());
+        let mut manifest = self.read(None, |_| {
+            let (mut manifest, tail) = {
+                let state = self.state.read();
+                (state.to_manifest(), Arc::clone(&state.shelf.tail))
+            };
+            // The newest files are the first to be replaced.
+            let mut wanted: Vec<&FileEntry> =
+                manifest.files().filter(|file| !copied.contains(&file.path)).collect();
+            wanted.reverse();
+            let total = manifest.files().count();
+            progress.update(|status| {
+                (status.generation, status.files_copied, status.files_total) =
+                    (manifest.generation, total - wanted.len(), total)
+            });
+            let copy = || {
+                self.files.copy(&wanted, target, new_id.is_none(), &|| progress.check(), |file| {
+                    copied.insert(file.path.clone());
+                    progress.update(|status| status.files_copied += 1);
+                })
+            };
+            let fold = || {
+                (manifest.generation > tail.after)
+                    .then(|| tail.draft(manifest.generation)?.write(target, manifest.position))
+                    .transpose()
+            };
+            if let ((), Some(mut layer)) = target.join(copy, fold)? {
+                layer.settle(&Ok(true));
+                manifest.layers.push(layer.entry.clone());
+            }
+            Ok(manifest)
+        })?;
+        copied.retain(|path| manifest.files().all(|file| file.path != *path));
+        target.delete_all(copied)?;
+        // The copy's log starts where ours stood, so there is nothing before it to stub.
+        (manifest.tail, manifest.stubbed) = (manifest.position, manifest.position);
+        manifest.brain = new_id.unwrap_or(manifest.brain);
+        target.put_all(&[
+            log::object(manifest.position, &[Record::Notice(Notice::Close).encode()?]),
+            manifest.encode()?,
+        ])?;
+        Ok(Inventory::of(&manifest))
+    }
+
+    /// Writes a sealed snapshot of the newest generation to an empty place, while writers go on.
+    pub fn persist(&self, target: &Place) -> Result<Inventory> {
+        if let (Place::Folder(root), Place::Folder(folder)) = (&self.files.place, target)
+            && folder != root
+            && folder.starts_with(root)
+        {
+            return Err(Error::argument(format!("{target} is inside the brain"), "give a place outside it"));
+        }
+        let (progress, generation) = (&self.persisting, self.generation()?);
+        match &mut *progress.status.lock() {
+            Some(_) => {
+                return Err(Error::new(
+                    ErrorKind::CeremonyInProgress,
+                    "this handle is persisting already",
+                    "wait for that to end, or call persist_abort",
+                )
+                .transient());
+            }
+            none => {
+                *none = Some(PersistStatus {
+                    phase: "copying",
+                    started_at: log::wall_clock(),
+                    generation,
+                    files_copied: 0,
+                    files_total: 0,
+                    abort: None,
+                })
+            }
+        }
+        let outcome = claim(target).and_then(|files| {
+            let inventory = self.copy_to(&files, None)?;
+            progress.update(|status| status.phase = "sealing");
+            progress.check()?;
+            files
+                .put(SEALED, format!("{{\"generation\":{}}}", inventory.generation).into())
+                .map(|()| inventory)
+        });
+        *progress.status.lock() = None;
+        progress.ended.notify_all();
+        outcome
+    }
+
+    pub fn persist_status(&self) -> Option<PersistStatus> {
+        self.persisting.status.lock().clone()
+    }
+
+    /// Stops the persist in hand, and says whether there was one that was not yet sealing.
+    pub fn persist_abort(&self, reason: &str) -> bool {
+        self.persisting
+            .status
+            .lock()
+            .as_mut()
+            .filter(|status| status.phase != "sealing")
+            .map(|status| status.abort = Some(reason.into()))
+            .is_some()
+    }
+
+    pub(crate) fn stop_persisting(&self) {
+        self.persist_abort("the brain was closed");
+        self.persisting.ended.wait_while(&mut self.persisting.status.lock(), |status| status.is_some());
+    }
+
+    /// Makes a writable brain, with an id of its own, from this snapshot.
+    pub fn restore(&self, target: &Place) -> Result<()> {
+        if !self.sealed {
+            return Err(Error::argument(
+                format!("{} is a live brain, not a snapshot", self.files.place),
+                "make a snapshot of it with persist",
+            ));
+        }
+        let files = claim(target)?;
+        self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()))?;
+        files.delete_all([UNFINISHED])
+    }
+
+    /// Reads the newest manifest, the log after it and every byte of every file in use.
+    pub fn verify(&self) -> Result<Inventory> {
+        let log = self.log()?;
+        self.read(None, |_| {
+            let manifest = {
+                let _following = self.following.lock();
+                self.reload(&*log, log::FOLDER.into())?.to_manifest()
+            };
+            self.files.verify(&manifest.files().collect::<Vec<_>>()).map(|()| Inventory::of(&manifest))
+        })
+    }
+}

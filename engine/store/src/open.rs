@@ -1,0 +1,96 @@
+//! Finding out what a place holds. On object storage that takes two round trips: one to list the
+//! manifests and the log, and one to read the newest manifest and the tail.
+
+use std::sync::Arc;
+
+use brainlake_sql::{Error, Result};
+
+use crate::{
+    backup::{SEALED, UNFINISHED},
+    layer,
+    log::{self, LocalLog, Log, ObjectLog},
+    manifest::{self, Manifest},
+    storage::{Files, Listed, Place},
+};
+
+pub(crate) struct Opened {
+    pub log: Arc<dyn Log>,
+    pub manifest: Manifest,
+    /// Whether it is a snapshot, which nobody writes to.
+    pub sealed: bool,
+}
+
+/// What a brain that is being started leaves, and what file systems put in any folder.
+const LITTER: [&str; 6] = [log::FOLDER, "log/head", "log/next", log::PROBE, "lost+found", ".DS_Store"];
+
+/// Some of what the place holds, enough to tell whether it is empty.
+pub(crate) fn contents(files: &Files) -> Result<Vec<Listed>> {
+    let is_litter = |file: &Listed| LITTER.contains(&&*file.path);
+    // The top first: whatever a racing creator puts there, its log is there before.
+    let mut found = files.list_until("", |file| !is_litter(file))?;
+    if found.iter().any(|file| file.path == log::FOLDER || file.path.starts_with("edges/")) {
+        found.extend(files.list_until(log::FOLDER, |_| true).unwrap_or_default());
+    }
+    found.retain(|file| !is_litter(file));
+    Ok(found)
+}
+
+/// Refuses a place without a manifest unless it holds a young brain, or may become one.
+fn check_young(files: &Files, read_only: bool) -> Result<()> {
+    let found = contents(files)?;
+    let is_ours = |file: &Listed| {
+        file.path.starts_with(layer::FOLDERS[0])
+            && (file.path.ends_with("-entity.parquet")
+                || found.iter().any(|other| other.path == layer::FOLDERS[1]))
+    };
+    match found.first() {
+        _ if found
+            .iter()
+            .any(|file| file.path.starts_with("log/") && log::position_of(file.name()).is_some()) =>
+        {
+            Ok(())
+        }
+        Some(_) if found.iter().any(is_ours) => {
+            Err(Error::damage(log::FOLDER, "the log and the manifests are missing"))
+        }
+        Some(other) => Err(files
+            .place
+            .not_found(&format!("holds something that is not a brain, such as {:?}", other.path))),
+        None if read_only => Err(files.place.not_found("holds no brain")),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn open(files: &Arc<Files>, read_only: bool) -> Result<Opened> {
+    let objects = (!matches!(files.place, Place::Folder(_))).then(|| ObjectLog::new(files));
+    let (listed, has_log) = files
+        .join(|| manifest::list_newest(files), || objects.as_ref().map_or(Ok(false), ObjectLog::survey))?;
+    let has = |mark: &str| listed.iter().any(|file| file.path == mark);
+    if has(UNFINISHED) && !has(SEALED) {
+        let error = Error::new(
+            brainlake_sql::ErrorKind::StoreUnreadable,
+            format!("{} is an unsealed copy of a brain", files.place),
+            "wait for the persist or restore to end, or delete it and run that again",
+        );
+        return Err(error.with("file", SEALED));
+    }
+    let newest = listed.iter().find_map(manifest::Name::of);
+    if newest.is_none() && !has_log {
+        check_young(files, read_only)?;
+    }
+    let preload = || objects.as_ref().map_or(Ok(()), |log| log.preload(newest.map_or(0, |name| name.tail)));
+    let manifest = match files.join(|| newest.map(|name| Manifest::read(files, name)).transpose(), preload)?.0
+    {
+        Some(None) => Manifest::newest(files)?,
+        found => found.flatten(),
+    };
+    let (sealed, read_only) = (has(SEALED), read_only || has(SEALED));
+    let log: Arc<dyn Log> = match (objects, &files.place) {
+        (None, Place::Folder(root)) => {
+            (!read_only).then(|| files.place.create(log::FOLDER)).transpose()?;
+            Arc::new(LocalLog::open(root.clone(), read_only, files)?)
+        }
+        (objects, _) => Arc::new(objects.unwrap_or_else(|| ObjectLog::new(files))),
+    };
+    Ok(Opened { log, manifest: manifest.unwrap_or_default(), sealed })
+}

@@ -1,0 +1,15 @@
+//! Where bytes live and how they are reached: folders, buckets, and the caches in front of them.
+
+pub(crate) mod cache;
+mod disk_cache;
+mod extents;
+mod files;
+mod place;
+mod s3;
+mod transfer;
+
+pub use disk_cache::CacheDir;
+pub(crate) use extents::Extent;
+pub use files::IoStats;
+pub(crate) use files::{Files, Listed, failed};
+pub use place::Place;

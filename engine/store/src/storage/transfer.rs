@@ -1,0 +1,161 @@
+//! Whole files of any size, a part at a time: uploading, copying and verifying them.
+
+use std::{fs, io, path::Path};
+
+use brainlake_sql::{Error, Result};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use object_store::ObjectStoreExt;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::{Files, Place, failed};
+use crate::{parquet::FileEntry, runtime};
+
+const PART: u64 = 8 << 20;
+/// S3 takes 10,000 parts at most.
+const MOST_PARTS: u64 = 10_000;
+/// The parts of one file, and the files, that are under way at once. Together they bound memory.
+const PARTS_AT_ONCE: usize = 4;
+const FILES_AT_ONCE: usize = 8;
+/// S3 copies no more in one request.
+const SERVER_COPY: u64 = 5 << 30;
+
+fn parts(size: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
+    let part = PART.max(size.div_ceil(MOST_PARTS));
+    (0..size).step_by(part as usize).map(move |start| start..size.min(start + part))
+}
+
+/// Called between steps. An error stops the work.
+pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+impl Files {
+    /// Writes a file in parts. Nothing appears under its name unless all of them arrive.
+    async fn put_parts(&self, path: &str, parts: impl Stream<Item = Result<Bytes>>) -> Result<()> {
+        let gone = || failed(path, "the upload was dropped");
+        let mut upload = self
+            .request(path, async |store, path| store.put_multipart(path).await)
+            .await?
+            .ok_or_else(gone)?;
+        let send = |part: Bytes| {
+            let sent = upload.put_part(part.into());
+            async { self.request(path, async |_, _| sent.await).await?.ok_or_else(gone) }
+        };
+        let mut outcome = parts.map_ok(send).try_buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
+        if outcome.is_ok() {
+            outcome = self
+                .request(path, async |_, _| upload.complete().await)
+                .await
+                .and_then(|done| done.map(drop).ok_or_else(gone));
+        }
+        if outcome.is_err() {
+            drop(upload.abort().await);
+        }
+        outcome
+    }
+
+    pub(super) async fn put_any(&self, path: &str, bytes: Bytes) -> Result<()> {
+        if !self.is_remote() || bytes.len() as u64 <= 2 * PART {
+            return self.put_whole(path, bytes).await;
+        }
+        self.put_parts(
+            path,
+            stream::iter(
+                parts(bytes.len() as u64).map(|part| Ok(bytes.slice(part.start as usize..part.end as usize))),
+            ),
+        )
+        .await
+    }
+
+    /// A file's bytes in order. The last part is an error unless the whole passes its checksum.
+    fn checked_parts<'a>(
+        &'a self,
+        file: &'a FileEntry,
+        check: Check<'a>,
+    ) -> impl Stream<Item = Result<Bytes>> + 'a {
+        let (mut hash, mut seen) = (Box::new(Xxh3::new()), 0);
+        stream::iter(parts(file.size).map(|part| self.range(file, part))).buffered(PARTS_AT_ONCE).map(
+            move |part| {
+                let part = check().and(part)?;
+                hash.update(&part);
+                seen += part.len() as u64;
+                if seen == file.size && hash.digest() != file.checksum {
+                    Err(Error::damage(&file.path, "it fails its checksum"))
+                } else {
+                    Ok(part)
+                }
+            },
+        )
+    }
+
+    /// Reads every byte of some files from the store itself, past the caches.
+    pub(crate) fn verify(&self, files: &[&FileEntry]) -> Result<()> {
+        let verify = async |file: &FileEntry| {
+            self.check_size(file).await?;
+            self.checked_parts(file, &|| Ok(())).try_for_each(async |_| Ok(())).await
+        };
+        runtime::block_on_io(
+            stream::iter(files.iter().map(|file| verify(file))).buffer_unordered(FILES_AT_ONCE).try_collect(),
+        )
+    }
+
+    async fn copy_one(&self, file: &FileEntry, target: &Self, link: bool, check: Check<'_>) -> Result<()> {
+        check()?;
+        let path = &file.path;
+        match (&self.place, &target.place) {
+            (Place::Folder(from), Place::Folder(to))
+                if link && hard_link(&from.join(path), &to.join(path)).is_ok() =>
+            {
+                target.check_size(file).await
+            }
+            (Place::Bucket(from), Place::Bucket(to))
+                if from.shares_bucket_with(to) && file.size <= SERVER_COPY =>
+            {
+                let from = self.locate(path);
+                target
+                    .request(path, async |store, to| store.copy(&from, to).await)
+                    .await?
+                    .ok_or_else(|| Error::damage(path, "it is missing"))
+            }
+            _ if file.size <= PART => {
+                self.checked_parts(file, check).try_for_each(|whole| target.put_whole(path, whole)).await
+            }
+            _ => target.put_parts(path, self.checked_parts(file, check)).await,
+        }
+    }
+
+    /// Copies files to the same paths in another place, and reports each that is done. They never
+    /// change, so with `link` two folders on one disk may share them.
+    pub(crate) fn copy(
+        &self,
+        files: &[&FileEntry],
+        target: &Self,
+        link: bool,
+        check: Check<'_>,
+        mut done: impl FnMut(&FileEntry),
+    ) -> Result<()> {
+        let stopped = std::sync::OnceLock::new();
+        let go_on = || stopped.get().cloned().map_or_else(check, Err);
+        // After a failure the copies in hand still run to their end, so that none lands later.
+        let copies = stream::iter(
+            files.iter().map(async |file| self.copy_one(file, target, link, &go_on).await.map(|()| *file)),
+        );
+        let finish = |copied: Result<&FileEntry>| {
+            copied.map_or_else(|error| drop(stopped.set(error)), &mut done);
+            async {}
+        };
+        runtime::block_on_io(async { Ok(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).await) })?;
+        stopped.into_inner().map_or(Ok(()), Err)?;
+        let Place::Folder(root) = &target.place else { return Ok(()) };
+        let folders: std::collections::BTreeSet<_> =
+            files.iter().filter_map(|file| Path::new(&file.path).parent()).chain([Path::new("")]).collect();
+        folders
+            .into_iter()
+            .try_for_each(|folder| fs::File::open(root.join(folder))?.sync_all())
+            .map_err(|cause| failed(&target.place, cause))
+    }
+}
+
+fn hard_link(from: &Path, to: &Path) -> io::Result<()> {
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::hard_link(from, to)
+}

@@ -1,0 +1,241 @@
+//! Taking turns to append to the log.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use brainlake_sql::{Catalogue, Error, ErrorKind, Generation, Result, Stamp};
+use parking_lot::MutexGuard;
+
+use crate::{
+    layer::{Draft, Staged},
+    ledger::Ledger,
+    log::{Batch, Durability, Log, Mode, Notice, Position, Record},
+    snapshot::Snapshot,
+    store::Store,
+};
+
+/// The longest wait before another try, and between looks at a log that is on hold.
+const PATIENCE: Duration = Duration::from_millis(50);
+/// What a hold allows beyond twice the time that the lost attempt took.
+const HOLD_MARGIN: Duration = Duration::from_secs(2);
+
+/// One attempt at a write, on the newest state. On local disk no other writer can act during it.
+/// Elsewhere one may, and then the append says false and the write must be worked out again.
+pub struct Turn<'a> {
+    pub(crate) store: &'a Store,
+    log: Arc<dyn Log>,
+    /// Whether an append has shown that the state was the newest.
+    won: bool,
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.log.unlock();
+    }
+}
+
+impl Store {
+    /// Refuses a handle that cannot write.
+    pub fn check_writable(&self) -> Result<()> {
+        self.log()?;
+        let (what, help) = match (self.sealed, self.settings.read_only) {
+            (true, _) => ("a snapshot cannot be written to", "restore it to get a brain that can"),
+            (_, true) => ("the brain was opened read-only", "open it without read_only to write"),
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::ReadOnly, what, help))
+    }
+
+    /// Runs `attempt` again and again while it gives `None`, as it does on losing a race.
+    ///
+    /// On object storage a `hopeful` first attempt takes the state in hand to be the newest, since
+    /// its append will tell. One that appends nothing, such as a refusal, is checked afterwards.
+    pub(crate) fn take_turns<T>(
+        &self,
+        mut hopeful: bool,
+        mut attempt: impl FnMut(&mut Turn<'_>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.check_writable()?;
+        let (remote, mut pause) = (self.files.is_remote(), Duration::from_millis(1));
+        loop {
+            let (guard, log) = (self.turn.lock(), self.log()?);
+            log.lock()?;
+            let mut turn = Turn { store: self, log, won: false, _guard: guard };
+            hopeful &= remote;
+            if !hopeful {
+                self.follow(&*turn.log, true)?;
+            }
+            while remote && self.state.read().is_held_against(self.token) {
+                std::thread::sleep(PATIENCE);
+                self.follow(&*turn.log, true)?;
+            }
+            let position = turn.position();
+            turn.log.publish(position);
+            let outcome = attempt(&mut turn).transpose();
+            let doubtful = match &outcome {
+                Some(Err(error)) if matches!(error.kind(), ErrorKind::CommitUnknown | ErrorKind::Storage) => {
+                    false
+                }
+                Some(Err(error)) if error.kind() == ErrorKind::StoreUnreadable => remote,
+                _ => hopeful && !turn.won,
+            };
+            match outcome {
+                Some(outcome)
+                    if !doubtful
+                        || self.follow(&*turn.log, true).map(|()| turn.position() == position)? =>
+                {
+                    return outcome;
+                }
+                Some(_) => {}
+                None => {
+                    drop(turn);
+                    std::thread::sleep(pause.mul_f64(rand::random()));
+                    pause = (pause * 2).min(PATIENCE);
+                }
+            }
+            hopeful = false;
+        }
+    }
+
+    /// Takes turns for work so long that it would lose every race. After one loss it asks the
+    /// other writers to hold. That is a courtesy which runs out by itself, and nothing rests on it.
+    pub(crate) fn take_long_turns<T>(
+        &self,
+        mut attempt: impl FnMut(&mut Turn<'_>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut longest: Option<Duration> = None;
+        let outcome = self.take_turns(false, |turn| {
+            if let Some(took) = longest
+                && turn.announce(&Notice::hold(self.token, took * 2 + HOLD_MARGIN))?.is_none()
+            {
+                return Ok(None);
+            }
+            let began = Instant::now();
+            attempt(turn).inspect(|_| longest = longest.max(Some(began.elapsed())))
+        });
+        if self.state.read().is_held_by(self.token) {
+            drop(self.announce(Notice::hold(self.token, Duration::ZERO)));
+        }
+        outcome
+    }
+
+    fn with_upkeep<T>(self: &Arc<Self>, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check_writable()?;
+        self.relieve_tail()?;
+        let done = write()?;
+        self.writer.store(std::process::id(), Relaxed);
+        self.start_upkeep();
+        Ok(done)
+    }
+
+    /// Commits, as [`Turn`] describes, and sees to the upkeep that the write calls for.
+    pub fn write<T>(self: &Arc<Self>, attempt: impl FnMut(&mut Turn<'_>) -> Result<Option<T>>) -> Result<T> {
+        self.with_upkeep(|| self.take_turns(true, attempt))
+    }
+
+    /// The same for a load.
+    pub fn write_bulk<T>(
+        self: &Arc<Self>,
+        attempt: impl FnMut(&mut Turn<'_>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        self.with_upkeep(|| self.take_long_turns(attempt))
+    }
+
+    /// Appends a notice unless it no longer applies, and says which.
+    pub(crate) fn announce(&self, notice: Notice) -> Result<bool> {
+        self.take_turns(true, |turn| turn.announce(&notice))
+    }
+}
+
+impl Turn<'_> {
+    pub fn snapshot(&self) -> Snapshot {
+        self.store.state.read().snapshot()
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        self.store.state.read().position
+    }
+
+    /// Appends records that were worked out at `position`, all or none.
+    pub(crate) fn append(&mut self, position: Position, records: Vec<Record>, mode: Mode) -> Result<bool> {
+        let bytes = records.iter().map(Record::encode).collect::<Result<Vec<_>>>()?;
+        let _following = self.store.following.lock();
+        if self.position() != position || !self.log.append(position, &bytes, mode)? {
+            return Ok(false);
+        }
+        self.won = true;
+        let mut state = self.store.state.write();
+        records
+            .into_iter()
+            .try_for_each(|record| state.apply(&self.store.files, record))
+            .map_err(Error::internal)?;
+        self.log.publish(state.position);
+        Ok(true)
+    }
+
+    /// Appends records that rest on the state as of a generation, if that is still the newest.
+    fn append_after(&mut self, generation: Generation, records: Vec<Record>, mode: Mode) -> Result<bool> {
+        let position = {
+            let state = self.store.state.read();
+            let refused =
+                |record: &Record| matches!(record, Record::Notice(notice) if !state.accepts(notice));
+            (state.generation == generation && !records.iter().any(refused)).then_some(state.position)
+        };
+        position.map_or(Ok(false), |position| self.append(position, records, mode))
+    }
+
+    /// Commits the generations that follow `base`, with one append.
+    pub fn commit(&mut self, base: Generation, batches: Vec<Batch>) -> Result<bool> {
+        let mode =
+            if self.store.settings.durability == Durability::Window { Mode::Window } else { Mode::Synced };
+        self.append_after(base, batches.into_iter().map(Record::Commit).collect(), mode)
+    }
+
+    /// Gives whether the notice still applied, or `None` if the race for the position was lost.
+    pub(crate) fn announce(&mut self, notice: &Notice) -> Result<Option<bool>> {
+        let position = match &*self.store.state.read() {
+            state if state.accepts(notice) => state.position,
+            _ => return Ok(Some(false)),
+        };
+        // No log file may hold both history that is given up and records that are still needed.
+        let mode = if matches!(notice, Notice::Horizon { .. }) { Mode::Fresh } else { Mode::Synced };
+        Ok(self.append(position, vec![Record::Notice(notice.clone())], mode)?.then_some(true))
+    }
+
+    /// Writes a layer of a load.
+    pub fn stage(&self, draft: Draft) -> Result<Staged> {
+        draft.write(&self.store.files, self.position())
+    }
+
+    /// Commits the layers that were staged on top of generation `base`, after [`Turn::fold_tail`].
+    pub fn commit_load(
+        &mut self,
+        base: Generation,
+        mut staged: Vec<Staged>,
+        stamp: Option<Stamp>,
+        tally: Ledger,
+        fields: Catalogue,
+    ) -> Result<bool> {
+        let begun = staged.iter().map(|layer| layer.begun).min().unwrap_or_else(|| self.position());
+        let layers = staged.iter().map(|layer| layer.entry.clone()).collect();
+        let outcome = self.append_after(
+            base,
+            vec![Record::Notice(Notice::Load { begun, layers, stamp, tally, fields })],
+            Mode::Synced,
+        );
+        staged.iter_mut().for_each(|layer| layer.settle(&outcome));
+        if matches!(outcome, Ok(true)) {
+            self.store.upkeep.request();
+        }
+        outcome
+    }
+
+    /// The newest state, and the stamp of its generation.
+    pub fn stamped_snapshot(&self) -> (Snapshot, Option<Stamp>) {
+        let state = self.store.state.read();
+        (state.snapshot(), state.stamp)
+    }
+}

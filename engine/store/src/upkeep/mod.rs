@@ -1,0 +1,259 @@
+//! The work that keeps a brain quick to open and to read: checkpoints, compaction and sweeps.
+//!
+//! Writers start it themselves, on a thread that ends when nothing is due. Each job commits through
+//! the log, so any number of processes may try the same one and only one succeeds.
+
+mod merge;
+mod sweep;
+
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread::JoinHandle,
+    time::Instant,
+};
+
+use brainlake_sql::{Generation, Result};
+use merge::Choice;
+use parking_lot::Mutex;
+
+use crate::{
+    layer::Staged,
+    log::{Mode, Notice, Record},
+    manifest, runtime,
+    store::Store,
+    tail::Size,
+    turn::Turn,
+};
+
+/// A tail this long is checkpointed in the background. Appends count only on object storage, where
+/// each is a request for whoever opens the brain.
+const DUE: Size = Size { facts: 4096, bytes: 8 << 20, appends: 64 };
+/// At this length the background has fallen behind, or its process never lived long enough, and
+/// the writer does it.
+const OVERDUE: Size = Size { facts: 32_768, bytes: 64 << 20, appends: 120 };
+/// At this length closing does it, so that the next open reads almost no log.
+const ON_CLOSE: Size = Size { facts: 256, bytes: 512 << 10, appends: 32 };
+
+/// A written layer, and the notice that would put it to use.
+type Job = Option<(Staged, Notice)>;
+
+#[derive(Default)]
+pub(crate) struct Upkeep {
+    /// The thread, and the process that started it.
+    thread: Mutex<Option<(u32, JoinHandle<()>)>>,
+    /// Whether the layers have changed since the last manifest.
+    requested: AtomicBool,
+    swept: Mutex<Option<Instant>>,
+}
+
+impl Upkeep {
+    pub(crate) fn request(&self) {
+        self.requested.store(true, Relaxed);
+    }
+
+    fn wait(&self) {
+        match self.thread.lock().take() {
+            Some((process, thread)) if process == std::process::id() => drop(thread.join()),
+            inherited => std::mem::forget(inherited),
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// Commits a job within the turn. False means that the race was lost.
+    fn finish(&mut self, job: Job) -> Result<bool> {
+        let Some((mut staged, notice)) = job else { return Ok(true) };
+        let outcome = self.announce(&notice).map(|landed| landed == Some(true));
+        staged.settle(&outcome);
+        self.store.upkeep.request();
+        outcome
+    }
+
+    /// Puts the whole tail in a layer, as a load needs. False means that the race was lost.
+    pub fn fold_tail(&mut self) -> Result<bool> {
+        self.finish(self.store.stage_tail()?)
+    }
+}
+
+impl Store {
+    fn tail_exceeds(&self, limit: Size) -> bool {
+        let size = self.state.read().shelf.tail.size();
+        size.facts >= limit.facts
+            || size.bytes >= limit.bytes
+            || (size.appends >= limit.appends && self.files.is_remote())
+    }
+
+    /// Called before a write, so that a failure here refuses the write whole.
+    pub(crate) fn relieve_tail(&self) -> Result<()> {
+        if self.tail_exceeds(OVERDUE) {
+            self.run(|| self.stage_tail())?;
+            self.record()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn start_upkeep(self: &Arc<Self>) {
+        if !self.upkeep.requested.load(Relaxed) && !self.tail_exceeds(DUE) {
+            return;
+        }
+        let (process, Some(mut thread)) = (std::process::id(), self.upkeep.thread.try_lock()) else { return };
+        match thread.take() {
+            Some((starter, inherited)) if starter != process => std::mem::forget(inherited),
+            Some(running) if !running.1.is_finished() => return *thread = Some(running),
+            _ => {}
+        }
+        let store = Arc::clone(self);
+        // A job that fails changes nothing. It is due again at the next write, and an overdue
+        // checkpoint reports its failure to the writer.
+        let work = move || drop(runtime::alone(|| store.tend(DUE)));
+        *thread = std::thread::Builder::new()
+            .name("brainlake-upkeep".into())
+            .spawn(work)
+            .ok()
+            .map(|handle| (process, handle));
+    }
+
+    /// Does whatever is due.
+    fn tend(&self, longest_tail: Size) -> Result<()> {
+        if self.tail_exceeds(longest_tail) {
+            self.run(|| self.stage_tail())?;
+        }
+        loop {
+            // Before each merge too, since a short-lived process may not see the end of one.
+            if self.upkeep.requested.load(Relaxed) {
+                self.record()?;
+            }
+            if !self.run(|| self.stage_merge(|choice| choice.due()))? {
+                break;
+            }
+        }
+        let due = self.upkeep.swept.lock().is_none_or(|swept| swept.elapsed() >= self.grace() / 2);
+        // A writer may lack the right to delete. What it leaves is for `cleanup`, which says why.
+        drop(due.then(|| self.sweep(false)));
+        Ok(())
+    }
+
+    pub(crate) fn finish_upkeep(&self) -> Result<()> {
+        self.upkeep.wait();
+        if self.files.is_remote() && !self.upkeep.requested.load(Relaxed) && !self.tail_exceeds(ON_CLOSE) {
+            return Ok(());
+        }
+        self.tend(ON_CLOSE)?;
+        // An object is whole or absent, so no later record need vouch for it.
+        if self.files.is_remote() {
+            return Ok(());
+        }
+        let recorded =
+            manifest::list_newest(&self.files)?.iter().find_map(manifest::Name::of).map(|name| name.tail);
+        // With the whole log behind a manifest, starting a new file lets every old one go.
+        let fresh = self.take_turns(false, |turn| {
+            let position = turn.position();
+            let fresh = recorded.filter(|tail| *tail == position);
+            Ok(turn
+                .append(
+                    position,
+                    vec![Record::Notice(Notice::Close)],
+                    if fresh.is_some() { Mode::Fresh } else { Mode::Synced },
+                )?
+                .then_some(fresh))
+        })?;
+        fresh.map_or(Ok(()), |position| self.log()?.forget(position))
+    }
+
+    fn stage_tail(&self) -> Result<Job> {
+        let (begun, through, tail) = match &*self.state.read() {
+            state if state.generation == state.shelf.tail.after => return Ok(None),
+            state => (state.position, state.generation, Arc::clone(&state.shelf.tail)),
+        };
+        let staged = tail.draft(through)?.write(&self.files, begun)?;
+        let notice = Notice::Checkpoint { begun, after: tail.after, layer: Box::new(staged.entry.clone()) };
+        Ok(Some((staged, notice)))
+    }
+
+    fn stage_merge(&self, choose: impl Fn(&Choice<'_>) -> Option<Range<usize>>) -> Result<Job> {
+        let choice = |snapshot: &crate::Snapshot| {
+            choose(&Choice {
+                layers: snapshot.shelf.layers.iter().map(|layer| &layer.entry).collect(),
+                budget: self.layer_budget(),
+                horizon: snapshot.horizon(),
+            })
+        };
+        if choice(&self.state.read().snapshot()).is_none() {
+            return Ok(None);
+        }
+        self.read(None, |snapshot| {
+            let (begun, Some(run)) = (self.state.read().position, choice(snapshot)) else { return Ok(None) };
+            let mut staged = merge::merged(snapshot, run.clone())?.write(&self.files, begun)?;
+            staged.entry.horizon = snapshot.horizon();
+            let replaced = snapshot.shelf.layers[run].iter().map(|layer| layer.entry.name.clone()).collect();
+            let notice = Notice::Compact { begun, replaced, layer: Box::new(staged.entry.clone()) };
+            Ok(Some((staged, notice)))
+        })
+    }
+
+    /// Does a job beside the writers, and says whether there was one. If a sweep has fenced it off
+    /// by the time that it is done, it is done again while they wait.
+    fn run(&self, stage: impl Fn() -> Result<Job>) -> Result<bool> {
+        let Some((mut staged, notice)) = stage()? else { return Ok(false) };
+        let outcome = self.announce(notice);
+        staged.settle(&outcome);
+        if outcome? {
+            self.upkeep.request();
+        } else if staged.begun < self.state.read().fence {
+            self.take_long_turns(|turn| Ok(turn.finish(stage()?)?.then_some(())))?;
+        }
+        Ok(true)
+    }
+
+    /// Writes a manifest, and lets go of the log that it covers.
+    fn record(&self) -> Result<()> {
+        self.upkeep.requested.store(false, Relaxed);
+        // A manifest vouches for the records before it, so they must be on stable storage.
+        let (manifest, log) = (self.state.read().to_manifest(), self.log()?);
+        log.flush()?;
+        self.files.put_all(&[manifest.encode()?])?;
+        log.forget(manifest.tail)
+    }
+
+    fn fold_all(&self) -> Result<()> {
+        self.check_writable()?;
+        self.upkeep.wait();
+        self.follow(&*self.log()?, false)?;
+        let through = self.state.read().generation;
+        while self.state.read().shelf.tail.after < through {
+            self.run(|| self.stage_tail())?;
+        }
+        Ok(())
+    }
+
+    /// Folds the tail into a layer now.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.fold_all()?;
+        self.tend(DUE)
+    }
+
+    /// Folds the tail, then merges layers as far as the memory limit allows.
+    pub fn compact(&self) -> Result<()> {
+        self.fold_all()?;
+        // Other writers may add layers for ever, so only as many merges as there were layers.
+        let layers = self.state.read().shelf.layers.len();
+        for _ in 0..layers {
+            self.run(|| self.stage_merge(|choice| choice.any()))?;
+        }
+        self.tend(DUE)
+    }
+
+    /// Gives up the generations before one, and gives the horizon, which never moves back. What
+    /// only they held is dropped from the layers now, and from storage by a later sweep.
+    pub fn give_up_history(&self, before: Generation) -> Result<Generation> {
+        self.announce(Notice::Horizon { generation: before })?;
+        self.fold_all()?;
+        self.upkeep.request();
+        self.tend(DUE)?;
+        Ok(self.state.read().shelf.horizon)
+    }
+}

@@ -63,6 +63,32 @@ class _FindArguments(TypedDict, total=False):
     include_internal: bool
     include_system: bool
 
+__all__ = [
+    "Brain",
+    "Counts",
+    "Diff",
+    "Entity",
+    "History",
+    "Partition",
+    "Reader",
+    "Record",
+    "Relation",
+    "Results",
+    "Table",
+    "Tabular",
+    "Version",
+    "View",
+    "__version__",
+    "contract_version",
+    "mint_id",
+    "open",
+    "restore",
+    "restore_partition",
+    "restore_record",
+    "restore_version",
+    "restore_view",
+]
+
 __version__: str
 
 def open(
@@ -74,7 +100,7 @@ def open(
     memory_limit: int | None = None,
     max_staleness: float | None = None,
     cache_dir: _Url | None = None,
-    cache_dir_limit: int = 10737418240,
+    cache_dir_limit: int | None = None,
     grace: float | None = None,
     clock: Callable[[], float] | None = None,
 ) -> Brain:
@@ -89,7 +115,7 @@ def open(
         memory_limit: Bytes for caches and queries together. By default, half of the memory.
         max_staleness: Seconds for which reads may miss other handles' commits, to save requests.
         cache_dir: A folder that keeps what was read from S3. It is safe to share and to delete.
-        cache_dir_limit: The most bytes to keep there.
+        cache_dir_limit: The most bytes to keep there. By default, 10 GiB.
         grace: Seconds for which replaced files are kept. By default 60 on disk and 600 on S3.
         clock: Gives the time for commits' stamps, in milliseconds since the epoch.
 
@@ -511,7 +537,7 @@ class Brain(Reader):
     def cleanup(self) -> None:
         """Deletes now what has been out of use for `grace`. Writers do this by themselves."""
 
-    def compact_history(self, *, before: _Point) -> int:
+    def compact_history(self, before: _Point) -> int:
         """Gives up the history before a point, for good.
 
         Returns:

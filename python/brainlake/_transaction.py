@@ -11,6 +11,8 @@ from brainlake.errors import ClosedError
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+    from typing_extensions import Self
+
     from brainlake._brainlake import Brain, View
 
 
@@ -32,7 +34,7 @@ class Transaction:
         self._ops: list[dict[str, Any]] | None = None
         self.view: View | None = None
 
-    def __enter__(self) -> Transaction:
+    def __enter__(self) -> Self:
         self._ops = []
         return self
 

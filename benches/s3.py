@@ -22,7 +22,7 @@ from s3_site import DELAY, Cost, Sample, Site
 from stores import Stores
 from workloads import WORKLOADS
 
-_COMMITS = 15
+_COMMITS = 9
 _THREADS = 64
 _AGEING_COMMITS = 200
 _COLD_SAMPLES = 3
@@ -138,7 +138,7 @@ class _Bench(ExitStack):
 
     def threads(self) -> Iterator[str]:
         """Compare the commit rate of many threads on one handle with that of one thread."""
-        rates, lines, each = [], [], 30
+        rates, lines, each = [], [], 20
         for threads in (1, _THREADS):
             name, total = f"threads-{threads}", threads * each
             with self.site.open(name) as brain, ThreadPoolExecutor(threads) as pool:
@@ -162,7 +162,7 @@ class _Bench(ExitStack):
         site, small, large = self.site, self.small, self.large
         self._load("small", small)
         self._create_peers("small", small)
-        lines = self._first_answers("young", "small", small.newest)
+        lines = self._first_answers("young", "small", 0, small.newest)
 
         with bl.open(site.url("small"), storage_options=site.near) as brain:
             for number in range(_AGEING_COMMITS):
@@ -171,10 +171,10 @@ class _Bench(ExitStack):
             append = peer.appender(self._url("small", peer), site.near)
             for number in range(_AGEING_COMMITS):
                 append(_version(small, number))
-        lines += self._first_answers("old", "small", small.newest + _AGEING_COMMITS)
+        lines += self._first_answers("old", "small", small.newest, small.newest + _AGEING_COMMITS)
 
         self._create_peers("large", large)
-        lines += self._first_answers("large", "large", self._large_load.answer.generation)
+        lines += self._first_answers("large", "large", 0, self._large_load.answer.generation)
         yield grid(_COSTS, "llrrrll", lines)
         yield (
             f"Each is a new handle that answers an as-of question: {QUESTION.name}. "
@@ -185,14 +185,15 @@ class _Bench(ExitStack):
             "Delta and pyarrow are set to fetch more files at once than they do by default."
         )
 
-    def _first_answers(self, age: str, name: str, newest: int) -> list[list[str]]:
+    def _first_answers(self, age: str, name: str, after: int, newest: int) -> list[list[str]]:
+        """Ask at generations spread over those that this age added."""
         site, work = self.site, f"Cold open and first answer, {age}"
 
         def ours(generation: int) -> pa.Table:
             with site.open(name, read_only=True) as brain:
                 return _ask(brain, generation)
 
-        generations = [newest - step * (newest // 20) for step in range(_COLD_SAMPLES)]
+        generations = range(newest, after, (after - newest) // _COLD_SAMPLES)
         samples = [site.sample(ours, generation) for generation in generations]
         cost = Cost.of(samples)
         lines = [

@@ -20,6 +20,7 @@ from stores import Stores
 _THREADS = 16
 _REPEATS = 3
 _TARGET = 0.8
+_PART = 8 * 2**20
 
 
 def persist(site: Site, stores: Stores, name: str, newest: int) -> Iterator[str]:
@@ -57,13 +58,24 @@ def persist(site: Site, stores: Stores, name: str, newest: int) -> Iterator[str]
     yield table(rows, targets=True)
     yield (
         f"The snapshot is {reports['S3'].files} files, {megabytes(reports['S3'].bytes)}. The plain "
-        f"copy moves them on {_THREADS} threads with pyarrow, syncs what it writes to disk, and "
-        "copies on the server within S3. From disk to disk, `persist` makes hard links."
+        f"copy moves them on {_THREADS} threads with pyarrow, large ones in parallel parts. It "
+        "syncs what it writes to disk, and copies on the server within S3. From disk to disk, "
+        "`persist` makes hard links."
     )
 
 
 def _on_s3(url: str) -> bool:
     return url.startswith("s3://")
+
+
+def _download(client: fs.S3FileSystem, key: str, path: str) -> None:
+    with client.open_input_file(key) as remote, open(path, "wb") as local:
+
+        def fetch(offset: int) -> None:
+            os.pwrite(local.fileno(), remote.read_at(_PART, offset), offset)
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(fetch, range(0, remote.size(), _PART)))
 
 
 def _copy(client: fs.S3FileSystem, source: str, target: str) -> None:
@@ -80,8 +92,7 @@ def _copy(client: fs.S3FileSystem, source: str, target: str) -> None:
         else:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             if _on_s3(source):
-                with client.open_input_file(file.path) as remote:
-                    Path(path).write_bytes(remote.read_buffer())
+                _download(client, file.path, path)
             else:
                 shutil.copyfile(file.path, path)
             with open(path, "rb") as written:

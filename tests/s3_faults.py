@@ -35,9 +35,10 @@ def stall(proxy):
 
 
 def cut_short(request, forward):
-    """Hang up halfway through the body."""
+    """Hang up halfway through the body of a success."""
     reply = forward()
-    reply.body = reply.body[: len(reply.body) // 2]
+    if reply.status < 300:
+        reply.body = reply.body[: len(reply.body) // 2]
     return reply
 
 

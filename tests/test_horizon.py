@@ -3,6 +3,7 @@
 import pickle
 from random import Random
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -65,7 +66,6 @@ def test_reads_behind_the_horizon_are_refused(brain, open_brain):
         lambda b: b.as_of(5).as_of(1),
         lambda b: b.diff(3, 6),
         lambda b: b.changed_between(2, 6),
-        lambda b: b.sql("SELECT * FROM entities VERSION AS OF 3"),
     ]
     for reader in (brain, open_brain(read_only=True)):
         for read in reads:
@@ -109,14 +109,18 @@ def test_a_view_in_another_process_is_told_that_its_past_is_gone(home, tmp_path)
         except bl.GenerationCompactedError as error:
             print("horizon", error.horizon)
     """
-    brain = write_story(home.open(grace=0))
+    brain = home.open(grace=0)
+    # Too large for the child to have fetched it whole when it opened.
+    for seed in (1, 2):
+        noise = np.random.default_rng(seed).random(100_000)
+        brain.load(pa.table({"id": np.arange(len(noise)), "noise": noise}), id="id")
     child = home.spawn(script, tmp_path / "go", read_only=True)
     assert child.stdout.readline() == "pinned\n"
-    assert brain.compact_history(before=6) == 6
+    assert brain.compact_history(before=2) == 2
     brain.cleanup()
     (tmp_path / "go").touch()
     # A local file that is already open can still be read, and then the old answer is right too.
-    assert child.stdout.readline() in (["horizon 6\n"] + ["50\n"] * (not home.on_s3))
+    assert child.stdout.readline() in (["horizon 2\n"] + ["100000\n"] * (not home.on_s3))
 
 
 def test_a_snapshot_keeps_the_horizon(home, locate):

@@ -88,7 +88,9 @@ def test_a_view_in_memory_does_not_pickle():
         pickle.dumps(brain.now())
 
 
-def test_a_view_refuses_another_brain_at_its_url(story, home, locate):
+def test_a_view_refuses_another_brain_at_its_url(story, home, locate, monkeypatch):
+    if home.on_s3:
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", home.options["aws_secret_access_key"])
     pickled = pickle.dumps(story.as_of(2))
     backup = locate("disk")
     backup.back_up(story)

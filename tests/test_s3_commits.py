@@ -213,8 +213,8 @@ def test_a_commit_that_cannot_be_read_back_is_unknown(brain, rival, watched, pro
 
 def test_cleanup_leaves_stubs_and_frees_no_position(s3, rival):
     rival.add(LARGE, id="large")
-    rival.checkpoint()
     before = s3.sizes("log/")
+    rival.checkpoint()
     rival.cleanup()
     stubs = s3.sizes("log/")
     assert stubs.keys() >= before.keys()

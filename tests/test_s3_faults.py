@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 import brainlake as bl
+from locations import tables
 from s3_faults import (
     COMMIT,
     IMPATIENT,
@@ -22,6 +23,8 @@ from s3_faults import (
 from s3_proxy import S3Proxy
 from stories import answers, assert_carries_on, write_story
 from support import found
+
+PAGE = 1000  # The most keys that one listing gives.
 
 
 @pytest.fixture
@@ -182,13 +185,15 @@ def test_a_wrong_region_is_explained(watched, proxy, server):
     assert "region" in caught.value.help
 
 
-def test_more_than_a_page_of_log_objects(watched, s3, proxy, locate):
-    count = 1100
-    # With no checkpoint, the tail itself is longer than the 1,000 keys that a listing holds.
-    proxy.inject(deny, "PUT", TABLE)
-    writer = watched.open()
-    for number in range(count):
-        writer.add(f"version {number}.", id="a", if_exists="merge")
+def test_more_than_a_page_of_log_objects(s3, locate):
+    count = PAGE + 100
+    with s3.open() as writer:
+        first = s3.sizes("manifest/").keys()
+        for number in range(count):
+            writer.add(f"version {number}.", id="a", if_exists="merge")
+    # As if every writer had died before its manifest, so the tail is longer than one listing.
+    for name in s3.sizes("manifest/").keys() - first:
+        s3.delete(name)
     assert len(s3.sizes("log/")) > count
 
     brain = s3.open(grace=0)
@@ -201,6 +206,16 @@ def test_more_than_a_page_of_log_objects(watched, s3, proxy, locate):
     logs = [s3.read(name) for name in s3.sizes("log/")]
     assert sum(b"version " in content for content in logs) <= 1
     assert s3.open(read_only=True).get("a").rev == count
+
+
+def test_more_than_a_page_of_abandoned_files(expected, s3):
+    position = min(s3.sizes("segments/")).partition("-")[0]
+    for number in range(PAGE + 100):
+        s3.write(f"{position}-{number:016x}-entity.parquet", b"abandoned")
+    brain = s3.open(grace=0)
+    brain.cleanup()
+    assert s3.tables() == tables(brain.files())
+    assert answers(s3.open()) == expected
 
 
 @pytest.mark.parametrize("suffix", ["2", "-old", " größe 100% #1+"])
@@ -217,9 +232,9 @@ def test_a_prefix_that_extends_another_is_another_brain(s3, suffix):
 
 
 @pytest.mark.parametrize(
-    "options", [{"aws_regoin": "us-east-1"}, {"max_retries": "many"}, {"timeout": "soon"}], ids=str
+    ("name", "value"), [("aws_regoin", "us-east-1"), ("max_retries", "many"), ("timeout", "soon")]
 )
-def test_a_meaningless_storage_option_is_named(watched, proxy, options):
-    with pytest.raises(bl.BadQueryParameterError, match=next(iter(options))):
-        watched.using(**options).open()
+def test_a_meaningless_storage_option_is_pointed_out(watched, proxy, name, value):
+    with pytest.raises(bl.BadQueryParameterError, match=f"{name}|{value}"):
+        watched.using(**{name: value}).open()
     assert proxy.requests == []

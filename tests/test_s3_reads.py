@@ -42,12 +42,12 @@ def aged(request, minio):
 
 @pytest.fixture(scope="module")
 def large(minio):
-    """A million versions of noise that does not compress, five for each entity."""
-    numbers, rng = np.arange(1_000_000), np.random.default_rng(0)
-    noise = {name: rng.random(len(numbers)) for name in "wxyz"}
+    """Five million versions of noise that does not compress, five for each entity."""
+    numbers, rng = np.arange(5_000_000), np.random.default_rng(0)
+    noise = {name: rng.random(len(numbers)) for name in "xy"}
     with Location.prefix(minio) as location:
         with location.open(grace=0) as brain:
-            source = timed_rows(numbers % 200_000, numbers // 10, n=numbers, **noise)
+            source = timed_rows(numbers % 1_000_000, numbers // 50, n=numbers, **noise)
             brain.load(source, id="id", time="t")
             brain.cleanup()
         yield location
@@ -103,7 +103,7 @@ def test_a_commit_costs_the_same_at_any_age(aged, s3, watched, proxy):
 def test_a_history_reads_under_two_percent_of_a_large_brain(large, proxy):
     with large.through(proxy) as watched:
         history = watched.open(read_only=True).history("123456")
-        assert [v.entity.metadata["n"] for v in history] == list(range(123_456, 10**6, 200_000))
+        assert [v.entity.metadata["n"] for v in history] == list(range(123_456, 5 * 10**6, 10**6))
     assert proxy.requests.bytes_read < 0.02 * sum(large.sizes().values())
 
 
@@ -112,18 +112,19 @@ def test_a_scan_fetches_only_its_columns_and_in_parallel(large, proxy):
     with large.through(proxy) as watched:
         view = watched.open(read_only=True).as_of(50_000)
         with proxy.recording() as traffic:
-            assert 90_000 < view.count(where={"x": {"lt": 0.5}}) < 110_000
+            assert 490_000 < view.count(where={"x": {"lt": 0.5}}) < 510_000
     assert traffic.bytes_read < 0.25 * sum(large.sizes().values())
     assert traffic.round_trips <= 4
 
 
-def test_io_stats_agree_with_the_wire(story, watched, proxy):
-    view = (brain := watched.open(read_only=True)).now()
-    before = brain.io_stats()
-    with proxy.recording() as traffic:
-        assert len(view.find()) == 50
-    assert brain.io_stats()["requests"] - before["requests"] == len(traffic) > 0
-    assert brain.io_stats()["bytes_read"] - before["bytes_read"] == traffic.bytes_read
+def test_io_stats_agree_with_the_wire(large, proxy):
+    with large.through(proxy) as watched:
+        brain = watched.open(read_only=True)
+        view, before = brain.now(), brain.io_stats()
+        with proxy.recording() as traffic:
+            assert view.get("77").metadata["n"] == 4_000_077
+        assert brain.io_stats()["requests"] - before["requests"] == len(traffic) > 0
+        assert brain.io_stats()["bytes_read"] - before["bytes_read"] == traffic.bytes_read
 
 
 def test_a_reader_needs_only_get_and_list(story, watched, proxy, locate):

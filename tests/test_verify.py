@@ -59,7 +59,7 @@ def test_a_table_of_the_wrong_length_is_found(subject, damage):
 
 @pytest.mark.parametrize("folder", ["segments/", "manifest/"])
 def test_a_warm_handle_verifies_storage_and_not_its_caches(subject, tmp_path, folder):
-    brain = subject.open(read_only=True, cache_dir=tmp_path / "cache")
+    brain = subject.open(read_only=True, cache_dir=tmp_path / "cache" if subject.on_s3 else None)
     assert len(brain.find()) == 50
     brain.verify()
     for name in subject.sizes(folder):

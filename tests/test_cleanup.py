@@ -1,7 +1,10 @@
 """Cleanup removes what is replaced or abandoned, and nothing that anyone still needs."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from locations import tables
@@ -80,6 +83,37 @@ def test_a_read_whose_file_vanishes_starts_again(s3, watched, proxy, key):
     proxy.inject(after(lambda: tidy(brain)), "GET", key, times=1)
     assert answers(watched.open(read_only=True)) == expected
     assert 404 in [request.status for request in proxy.requests.only("GET", key)]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        pytest.param(lambda b: len(b.history("7")) > 0, id="history"),
+        pytest.param(lambda b: b.count(where={"noise": {"gte": 0}}) == 50_000, id="count"),
+        pytest.param(lambda b: b.verify().generation > 1, id="verify"),
+        pytest.param(lambda b: b.update("7", data="x") or b.get("7").data == "x", id="update"),
+        pytest.param(lambda b: b.load([{"id": 7, "n": 1}], id="id").updated == 1, id="load"),
+        pytest.param(lambda b: b.compact() or b.verify().generation > 1, id="compact"),
+    ],
+)
+def test_work_goes_on_when_its_files_vanish_time_after_time(s3, watched, proxy, work):
+    janitor = s3.open(grace=0)
+    noise = np.random.default_rng(0).random(50_000)
+    janitor.load(pa.table({"id": np.arange(len(noise)), "noise": noise}), id="id")
+    janitor.add()
+    brain, turn, vanished = watched.open(), threading.Lock(), []
+
+    def vanish(request, forward):
+        with turn:
+            if len(vanished) < 5 and request.key.removeprefix(f"{s3.key}/") in janitor.files():
+                janitor.add()
+                tidy(janitor)
+                vanished.append(request.key)
+        return forward()
+
+    proxy.inject(vanish, "GET", "/segments/")
+    assert work(brain)
+    assert vanished
 
 
 @pytest.mark.parametrize("job", [LOAD, "brain.compact()"], ids=["load", "compaction"])

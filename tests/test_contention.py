@@ -1,6 +1,7 @@
 """Many processes at once give one serial history, and each of them finishes."""
 
 import json
+from select import select
 
 from support import WAIT
 
@@ -81,7 +82,9 @@ def test_a_load_finishes_beside_writers_that_never_pause(home):
     """
     brain = home.open()
     writers = [home.spawn(script, name) for name in "vw"]
-    assert [child.stdout.readline() for child in writers] == ["busy\n"] * 2
+    for child in writers:
+        assert select([child.stdout], [], [], WAIT)[0], "a writer starved"
+        assert child.stdout.readline() == "busy\n"
     loader = home.spawn('brain.load([{"id": n, "loaded": n} for n in range(20_000)], id="id")')
     assert loader.wait(WAIT) == 0
     assert [child.poll() for child in writers] == [None, None]

@@ -31,11 +31,12 @@ def test_small_commits_do_not_pile_up(path):
             return brain.io_stats(), brain.files()
 
     early, _ = add_and_reopen(range(1000))
-    late, files = add_and_reopen(range(1000, 100_000))
+    add_and_reopen(range(1000, 99_000))
+    late, files = add_and_reopen(range(99_000, 100_000))
     assert len(files) < 100
-    # The tail's length depends on when the last checkpoint ran; replaying it all would be 100x.
-    assert late["bytes_read"] <= 10 * early["bytes_read"]
-    assert late["requests"] <= 10 * early["requests"]
+    # Only the manifest grows, by an entry for each file.
+    assert late["bytes_read"] <= early["bytes_read"] + 400 * len(files)
+    assert late["requests"] <= early["requests"]
     with bl.open(path) as brain:
         assert brain.count(where={"n": {"gte": 0}}) == 100_000
 
@@ -60,10 +61,10 @@ def test_one_history_does_not_walk_every_commit(tmp_path):
             }
         return cost, size_on_disk(folder)
 
-    few, _ = cost_of_history(1000)
+    # Each is large enough to have the three versions on three pages.
+    few, _ = cost_of_history(50_000)
     many, size = cost_of_history(1_000_000)
-    # The three versions share a page in the small brain, and have one each in the large one.
-    assert many["requests"] <= 3 * max(few["requests"], 4)
+    assert many["requests"] == few["requests"]
     assert many["bytes_read"] < size / 8
 
 

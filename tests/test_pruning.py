@@ -93,5 +93,5 @@ def test_a_repeated_question_is_answered_from_the_cache(cold):
 
 def test_explain_shows_the_pages_that_were_skipped(cold):
     read, total = pages(cold.as_of(day(13)).explain(where={"x": {"lt": 0.5}}))
-    assert total >= ENTITIES * DAYS / 16_384
+    assert total >= ENTITIES * DAYS / 8192
     assert 0 < read <= total / 4

@@ -157,3 +157,41 @@ def test_a_wrong_query_is_an_sql_error(brain, query):
     brain.add()
     with refused(brain, bl.SqlError):
         brain.sql(query)
+
+
+@pytest.mark.parametrize("expression", ["n + 1", "-2 - n", "n * 2", "9223372036854775807 + 1"])
+def test_ints_that_overflow_are_refused_and_never_wrap(brain, expression):
+    brain.add(metadata={"n": 2**63 - 1})
+    with pytest.raises(bl.SqlError, match="verflow"):
+        brain.sql(f"SELECT {expression} FROM entities")
+    assert brain.sql("SELECT n - 1 AS m FROM entities").to_pylist() == [{"m": 2**63 - 2}]
+
+
+@pytest.mark.parametrize(
+    "test", ["x = 0", "x >= 0.0", "x IN (0, 5)", "x BETWEEN 0 AND 1", "x = y", "NOT x < 0"]
+)
+def test_zero_has_no_sign(brain, test):
+    brain.add(metadata={"x": -0.0, "y": 0.0})
+    assert brain.sql(f"SELECT count(*) AS n FROM entities WHERE {test}").to_pylist() == [{"n": 1}]
+
+
+@pytest.mark.parametrize("prefix", ["EXPLAIN", "EXPLAIN ANALYZE"])
+def test_explain_shows_the_grouping_inside_the_scan(brain, prefix):
+    brain.add(metadata={"x": "a"})
+    plan = brain.sql(f"{prefix} SELECT x, count(*) FROM entities GROUP BY x").to_pylist()
+    assert "group_by=[x" in plan[-1]["plan"]
+    assert ("pages_read=1" in plan[-1]["plan"]) == (prefix == "EXPLAIN ANALYZE")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SELECT " + "1 + " * 100_000 + "1",
+        "SELECT 1 FROM " + ", ".join(f"entities e{n}" for n in range(3000)),
+        " UNION ALL ".join(["SELECT 1, 2"] * 5000),
+    ],
+    ids=["operators", "tables", "unions"],
+)
+def test_a_statement_too_long_to_plan_is_refused(brain, text):
+    with pytest.raises(bl.LimitExceededError):
+        brain.sql(text)

@@ -1,4 +1,4 @@
-"""The errors. Each says what was wrong and how to put it right, and keeps its facts as attributes."""
+"""The errors. Each says what was wrong and the remedy, and has its facts as attributes."""
 
 import re
 from typing import Any

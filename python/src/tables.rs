@@ -37,7 +37,7 @@ pub(crate) struct Tabular(Rows);
 pub(crate) struct Table;
 
 /// The records that a read found: a sequence of them, and a table.
-#[pyclass(frozen, sequence, extends = Tabular, module = "brainlake")]
+#[pyclass(frozen, sequence, generic, extends = Tabular, module = "brainlake")]
 pub(crate) struct Results;
 
 /// An id's versions, oldest first: a sequence of them, and a table.

@@ -126,10 +126,13 @@ impl<'a> Binder<'a> {
                 .collect::<String>()
                 .to_lowercase()
         };
+        // The first measure misses a swap in a short name, and the second a name that is cut short.
+        let likeness =
+            |a: &str, b: &str| strsim::jaro_winkler(a, b) + strsim::normalized_damerau_levenshtein(a, b);
         let wanted = simplify(name);
         let mut scored: Vec<(f64, &str)> = users
             .chain(self.scalars().map(|name| -> &str { name }))
-            .map(|other| (strsim::jaro_winkler(&wanted, &simplify(other)), other))
+            .map(|other| (likeness(&wanted, &simplify(other)), other))
             .collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0));
         let nearest: Vec<&str> = scored.into_iter().take(3).map(|(_, name)| name).collect();

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Ident, Statement, visit_expressions_mut},
+    ast::{Expr, Ident, Statement, visit_expressions_mut, visit_relations},
     dialect::GenericDialect,
     keywords::Keyword,
     parser::Parser,
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
 };
 
 use crate::{Error, ErrorKind, Result, limits};
@@ -34,6 +34,12 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Statement> {
             inner.to_string().split(' ').next().unwrap_or_default()
         )));
     }
+    let mut tables = 0;
+    let _ = visit_relations(&statement, |_| {
+        tables += 1;
+        ControlFlow::<()>::Continue(())
+    });
+    limits::SQL_TABLES.check(tables)?;
     let _ = visit_expressions_mut(&mut statement, |expr| {
         join_field_name(expr, &is_field);
         ControlFlow::<()>::Continue(())
@@ -50,14 +56,16 @@ fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Whitespace(_) => {}
             Token::LParen | Token::LBracket | Token::LBrace => outer.push(length + 1),
             Token::RParen | Token::RBracket | Token::RBrace => length = outer.pop().unwrap_or(length),
-            Token::Comma => length = outer.last().copied().unwrap_or(0),
+            Token::Comma | Token::Word(Word { keyword: Keyword::WHEN, .. }) => {
+                length = outer.last().copied().unwrap_or(0)
+            }
             Token::Word(word)
                 if matches!(
                     word.keyword,
                     Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN
                 ) =>
             {
-                links += 10
+                links += 2
             }
             _ => length += 1,
         }

@@ -3,6 +3,7 @@
 
 pub mod aggregate;
 mod arguments;
+mod arithmetic;
 mod binder;
 mod catalogue;
 pub mod dialect;
@@ -15,6 +16,7 @@ mod value;
 mod version;
 
 pub use arguments::Arguments;
+pub use arithmetic::ExactArithmetic;
 pub use binder::{Binder, Expr, Inputs, call};
 pub use catalogue::{Catalogue, Scope, Traits};
 pub use error::{Error, ErrorKind, Result};

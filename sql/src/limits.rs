@@ -21,7 +21,8 @@ pub const DEPTH: Limit = limit(64, "a value or filter", "levels", "nest it less 
 pub const OPERANDS: Limit = limit(1_000_000, "an operand list", "items", "ask in several parts");
 pub const SQL: Limit = limit(1 << 20, "the SQL text", "bytes", "pass long values as parameters or tables");
 pub const SQL_CHAIN: Limit =
-    limit(10_000, "a chain of SQL operators", "tokens", "use IN or an outside table in place of it");
+    limit(2_000, "a chain of SQL operators", "tokens", "use IN or an outside table in place of it");
+pub const SQL_TABLES: Limit = limit(200, "the SQL statement", "tables", "ask in several parts");
 
 impl Limit {
     /// Refuses a `size` above the limit.

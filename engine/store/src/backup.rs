@@ -13,6 +13,7 @@ use crate::{
     manifest::Manifest,
     open,
     parquet::FileEntry,
+    runtime,
     storage::{Files, Place},
     store::Store,
 };
@@ -76,7 +77,7 @@ impl Persisting {
 }
 
 /// Takes an empty place for a copy.
-fn claim(target: &Place) -> Result<Arc<Files>> {
+fn claim(target: &Place, source: &Files) -> Result<Arc<Files>> {
     let taken = || {
         let error = Error::new(
             ErrorKind::SnapshotTargetExists,
@@ -95,7 +96,8 @@ fn claim(target: &Place) -> Result<Arc<Files>> {
         Place::Folder(root) if root.is_file() => return Err(taken()),
         _ => {}
     }
-    let (files, token) = (target.files(true, 0, None)?, bytes::Bytes::from(uuid::Uuid::now_v7().to_string()));
+    let (files, token) =
+        (target.files(true, 0, None, Some(source))?, bytes::Bytes::from(uuid::Uuid::now_v7().to_string()));
     // A put whose reply was lost meets itself, and the token tells.
     let claimed = open::contents(&files)?.is_empty()
         && (files.put_if_absent(UNFINISHED, token.clone())? || files.get(UNFINISHED)? == Some(token));
@@ -105,20 +107,20 @@ fn claim(target: &Place) -> Result<Arc<Files>> {
 impl Store {
     /// Copies the newest generation. If a file is swept meanwhile, it cuts again at a newer one.
     fn copy_to(&self, target: &Arc<Files>, new_id: Option<String>) -> Result<Inventory> {
-        let (progress, mut copied) = (&self.persisting, HashSet::new());
-        let mut manifest = self.read(None, |_| {
-            let (mut manifest, tail) = {
+        let (progress, mut copied, mut written) = (&self.persisting, HashSet::new(), Vec::new());
+        let manifest = self.retrying(|| {
+            let (cut, tail) = {
                 let state = self.state.read();
                 (state.to_manifest(), Arc::clone(&state.shelf.tail))
             };
             // The newest files are the first to be replaced.
             let mut wanted: Vec<&FileEntry> =
-                manifest.files().filter(|file| !copied.contains(&file.path)).collect();
+                cut.files().filter(|file| !copied.contains(&file.path)).collect();
             wanted.reverse();
-            let total = manifest.files().count();
+            let total = cut.files().count();
             progress.update(|status| {
                 (status.generation, status.files_copied, status.files_total) =
-                    (manifest.generation, total - wanted.len(), total)
+                    (cut.generation, total - wanted.len(), total)
             });
             let copy = || {
                 self.files.copy(&wanted, target, new_id.is_none(), &|| progress.check(), |file| {
@@ -126,26 +128,30 @@ impl Store {
                     progress.update(|status| status.files_copied += 1);
                 })
             };
-            let fold = || {
-                (manifest.generation > tail.after)
-                    .then(|| tail.draft(manifest.generation)?.write(target, manifest.position))
-                    .transpose()
+            let describe = || {
+                // The copy's log starts where ours stood, so there is nothing before it to stub.
+                let brain = new_id.clone().unwrap_or_else(|| cut.brain.clone());
+                let mut manifest =
+                    Manifest { brain, tail: cut.position, stubbed: cut.position, ..cut.clone() };
+                if cut.generation > tail.after {
+                    let mut layer = tail.draft(cut.generation)?.write(target, cut.position)?;
+                    layer.settle(&Ok(true));
+                    written.extend(layer.entry.files().map(|file| file.path.clone()));
+                    manifest.layers.push(layer.entry.clone());
+                }
+                let own = [
+                    log::object(cut.position, &[Record::Notice(Notice::Close).encode()?]),
+                    manifest.encode()?,
+                ];
+                written.extend(own.iter().map(|(path, _)| path.clone()));
+                target.put_all(&own).map(|()| (manifest, own.map(|(path, _)| path)))
             };
-            if let ((), Some(mut layer)) = target.join(copy, fold)? {
-                layer.settle(&Ok(true));
-                manifest.layers.push(layer.entry.clone());
-            }
-            Ok(manifest)
-        })?;
-        copied.retain(|path| manifest.files().all(|file| file.path != *path));
-        target.delete_all(copied)?;
-        // The copy's log starts where ours stood, so there is nothing before it to stub.
-        (manifest.tail, manifest.stubbed) = (manifest.position, manifest.position);
-        manifest.brain = new_id.unwrap_or(manifest.brain);
-        target.put_all(&[
-            log::object(manifest.position, &[Record::Notice(Notice::Close).encode()?]),
-            manifest.encode()?,
-        ])?;
+            Ok(runtime::join(copy, describe)?.1)
+        });
+        // What an earlier cut left.
+        let (manifest, own) = manifest?;
+        let kept: HashSet<&String> = manifest.files().map(|file| &file.path).chain(&own).collect();
+        target.delete_all(copied.iter().chain(&written).filter(|path| !kept.contains(path)))?;
         Ok(Inventory::of(&manifest))
     }
 
@@ -157,7 +163,8 @@ impl Store {
         {
             return Err(Error::argument(format!("{target} is inside the brain"), "give a place outside it"));
         }
-        let (progress, generation) = (&self.persisting, self.generation()?);
+        self.log()?;
+        let (progress, generation) = (&self.persisting, self.state.read().generation);
         match &mut *progress.status.lock() {
             Some(_) => {
                 return Err(Error::new(
@@ -178,14 +185,15 @@ impl Store {
                 })
             }
         }
-        let outcome = claim(target).and_then(|files| {
-            let inventory = self.copy_to(&files, None)?;
-            progress.update(|status| status.phase = "sealing");
-            progress.check()?;
-            files
-                .put(SEALED, format!("{{\"generation\":{}}}", inventory.generation).into())
-                .map(|()| inventory)
-        });
+        let outcome =
+            self.files.join(|| claim(target, &self.files), || self.generation()).and_then(|(files, _)| {
+                let inventory = self.copy_to(&files, None)?;
+                progress.update(|status| status.phase = "sealing");
+                progress.check()?;
+                files
+                    .put(SEALED, format!("{{\"generation\":{}}}", inventory.generation).into())
+                    .map(|()| inventory)
+            });
         *progress.status.lock() = None;
         progress.ended.notify_all();
         outcome
@@ -219,7 +227,7 @@ impl Store {
                 "make a snapshot of it with persist",
             ));
         }
-        let files = claim(target)?;
+        let files = claim(target, &self.files)?;
         self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()))?;
         files.delete_all([UNFINISHED])
     }
@@ -227,7 +235,7 @@ impl Store {
     /// Reads the newest manifest, the log after it and every byte of every file in use.
     pub fn verify(&self) -> Result<Inventory> {
         let log = self.log()?;
-        self.read(None, |_| {
+        self.retrying(|| {
             let manifest = {
                 let _following = self.following.lock();
                 self.reload(&*log, log::FOLDER.into())?.to_manifest()

@@ -30,6 +30,11 @@ enum Form {
 
 pub struct Fetched(Form);
 
+/// Where each block's rows start among them all.
+fn starts(blocks: &[Block]) -> impl Iterator<Item = usize> {
+    blocks.iter().scan(0, |start, block| Some(std::mem::replace(start, *start + block.len())))
+}
+
 impl Page<'_> {
     /// Copies rows, with all their fields or just some.
     pub(crate) fn copy(&self, rows: &Rows, fields: Option<&[Text]>) -> Result<Block> {
@@ -80,7 +85,7 @@ impl Fetched {
     }
 
     pub(crate) fn from_blocks(blocks: Vec<Block>) -> Self {
-        let ends = blocks.iter().scan(0, |end, block| Some(*end += block.len()).map(|()| *end)).collect();
+        let ends = starts(&blocks).zip(&blocks).map(|(start, block)| start + block.len()).collect();
         Self(Form::Blocks(blocks, ends, None))
     }
 
@@ -120,10 +125,7 @@ impl Fetched {
     /// The rows as blocks, and the place of each row among all of theirs.
     pub fn to_blocks(&self) -> Result<(&[Block], Vec<u32>)> {
         let blocks = self.blocks()?;
-        let starts: Vec<usize> = blocks
-            .iter()
-            .scan(0, |start, block| Some(std::mem::replace(start, *start + block.len())))
-            .collect();
+        let starts: Vec<usize> = starts(blocks).collect();
         Ok((
             blocks,
             (0..self.len())

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{scan::Span, snapshot::Snapshot};
 
 /// About a million rows.
-const PAGES_PER_PART: usize = 64;
+const PAGES_PER_PART: usize = 128;
 
 /// The live versions born in `(born.0, born.1]` whose ids are from `ids.0` up to, but not, `ids.1`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

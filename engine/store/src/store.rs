@@ -103,7 +103,7 @@ impl Store {
             return Err(Error::argument(message, help));
         }
         let (began, memory_limit) = (Instant::now(), settings.memory_limit.unwrap_or_else(half_of_memory));
-        let files = place.files(!settings.read_only, memory_limit / 2, settings.cache_dir.as_ref())?;
+        let files = place.files(!settings.read_only, memory_limit / 2, settings.cache_dir.as_ref(), None)?;
         let Opened { log, manifest, sealed } = open::open(&files, settings.read_only)?;
         let store = Arc::new(Self {
             state: RwLock::new(State::from_manifest(&files, manifest, &[])),
@@ -231,33 +231,38 @@ impl Store {
         newest.shelf.prefetch_directories().map(|()| newest)
     }
 
-    /// Answers a question as of a generation, or of the newest. If a file that it needs has been
-    /// replaced and swept meanwhile, it starts over on the files that took its place.
+    /// Runs `attempt`, and again whenever it fails on a file that has been replaced and swept since.
+    #[inline]
+    pub(crate) fn retrying<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match attempt() {
+                Err(error) if error.kind() == ErrorKind::StoreUnreadable => {
+                    self.follow(&*self.log()?, false)?;
+                    if !self.state.read().shelf.has_replaced(&error) {
+                        return Err(error);
+                    }
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Answers a question as of a generation, or of the newest.
     #[inline]
     pub fn read<T>(
         &self,
         generation: Option<Generation>,
         mut question: impl FnMut(&Snapshot) -> Result<T>,
     ) -> Result<T> {
-        let newest = if self.files.is_remote() {
-            self.remote_snapshot(generation)?
-        } else {
-            self.current(None, State::snapshot)?
-        };
-        let mut snapshot = newest.at(generation.unwrap_or(Generation::MAX));
-        loop {
-            match snapshot.check_kept(snapshot.generation).and_then(|_| question(&snapshot)) {
-                Err(error) if error.kind() == ErrorKind::StoreUnreadable => {
-                    self.follow(&*self.log()?, false)?;
-                    let fresh = self.state.read().snapshot().at(generation.unwrap_or(Generation::MAX));
-                    if !fresh.shelf.has_replaced(&error) {
-                        return Err(error);
-                    }
-                    snapshot = fresh;
-                }
-                answer => return answer,
-            }
-        }
+        self.retrying(|| {
+            let newest = if self.files.is_remote() {
+                self.remote_snapshot(generation)?
+            } else {
+                self.current(None, State::snapshot)?
+            };
+            let snapshot = newest.at(generation.unwrap_or(Generation::MAX));
+            snapshot.check_kept(snapshot.generation).and_then(|_| question(&snapshot))
+        })
     }
 
     pub fn flush(&self) -> Result<()> {

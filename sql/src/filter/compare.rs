@@ -89,7 +89,7 @@ pub fn one_of(lanes: &[Lane], operands: &[Value]) -> Result<Expr> {
             _ => {
                 // The schema serves only to look up this one column's type.
                 let width = column.downcast_ref::<Column>().map_or(0, Column::index) + 1;
-                let schema = Schema::new(vec![Arc::new(Field::new("", lane.data_type.clone(), true)); width]);
+                let schema = Schema::new(vec![Field::new("", lane.data_type.clone(), true); width]);
                 terms.push(Arc::new(InListExpr::try_new_from_array(
                     column,
                     ScalarValue::iter_to_array(wanted)?,

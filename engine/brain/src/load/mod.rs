@@ -194,8 +194,8 @@ impl Brain {
         let kept_leftovers = findings.survey(&resolver, &leftovers)?;
         if let Some(newest) = resolver.newest.filter(|_| findings.late > 0) {
             let message = format!(
-                "{} rows are late: they would write before the newest commit, at {}",
-                findings.late,
+                "{} late: a load cannot write before the newest commit, at {}",
+                if findings.late == 1 { "1 row is".into() } else { format!("{} rows are", findings.late) },
                 time::iso(newest * 1000)
             );
             return Err(Error::data(

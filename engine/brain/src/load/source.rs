@@ -81,7 +81,12 @@ impl Source {
                         .with_batch_size(BATCH_ROWS)
                         .build()
                 };
-                read_batches(open().map_err(|cause| unreadable(&name, cause))?, &name, intake, sink)
+                read_batches(
+                    open().map_err(|cause| unreadable(format_args!("{name}, as Parquet,"), cause))?,
+                    &name,
+                    intake,
+                    sink,
+                )
             }),
             Self::Dicts(mut dicts) => loop {
                 let numbered = (intake.rows + 1..).zip(dicts.by_ref().take(BATCH_ROWS / 4));

@@ -10,7 +10,9 @@ use arrow::{
     datatypes::{DataType, Field},
 };
 use async_trait::async_trait;
-use brainlake_sql::{Error, ErrorKind, Map, RecordKind, Result, Tiers, Value, aggregate, dialect, system};
+use brainlake_sql::{
+    Error, ErrorKind, ExactArithmetic, Map, RecordKind, Result, Tiers, Value, aggregate, dialect, system,
+};
 use brainlake_store::{
     Snapshot, runtime,
     scan::{CommitsTable, Fuse, VersionsTable},
@@ -77,6 +79,7 @@ fn session(simple: bool) -> &'static SessionState {
             builder = builder.with_optimizer_rules(rules).with_physical_optimizer_rules(Vec::new());
         }
         let mut state = builder.with_config(config).build();
+        state.add_analyzer_rule(Arc::new(ExactArithmetic));
         [aggregate::sum(), aggregate::avg()]
             .into_iter()
             .for_each(|function| drop(state.register_udaf(function)));
@@ -306,7 +309,7 @@ impl Reader {
             Some(false) => DisplayableExecutionPlan::new(&*plan),
             Some(true) => self.execute(&plan).map(|_| DisplayableExecutionPlan::with_metrics(&*plan))?,
         };
-        let lines = StringArray::from_iter_values(shown.indent(false).to_string().lines());
+        let lines = StringArray::from(shown.indent(false).to_string().lines().collect::<Vec<_>>());
         Table::from_columns(vec![(Field::new("plan", DataType::Utf8, false), Arc::new(lines))])
     }
 }

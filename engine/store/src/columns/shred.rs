@@ -49,9 +49,12 @@ impl Census {
 
 type Lanes = BTreeMap<Lane, Column>;
 
+/// Rows, each with its value.
+type Cells<'a> = Vec<(usize, &'a Value)>;
+
 /// Splits rows into lanes for the `chosen` keys and a column for the rest.
 fn split(rows: &[impl Borrow<Map>], chosen: &HashSet<Text>) -> Result<(Lanes, Column)> {
-    let mut cells: HashMap<(&Text, Kind), Option<Vec<(usize, &Value)>>> = HashMap::new();
+    let mut cells: HashMap<(&Text, Kind), Option<Cells<'_>>> = HashMap::new();
     let rest = Column::from_texts(rows.iter().enumerate().map(|(row, fields)| {
         let mut rest = Vec::new();
         for (key, value) in fields.borrow().iter() {

@@ -5,9 +5,9 @@ use std::{hash::BuildHasher, ops::Range, sync::Arc};
 
 use arrow::array::{Array, StringArray, UInt32Array};
 use brainlake_sql::{Generation, Result, Text};
-use bytes::Bytes;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
+use object_store::PutPayload;
 
 use crate::{
     columns::{Column, set_rows},
@@ -197,7 +197,7 @@ pub(super) struct Source<'a> {
 }
 
 /// Makes an index of `items`, which are in order of birth.
-pub(super) fn encode(path: String, source: &Source<'_>, items: &[u32]) -> Result<(FileEntry, Bytes)> {
+pub(super) fn encode(path: String, source: &Source<'_>, items: &[u32]) -> Result<(FileEntry, PutPayload)> {
     let (codes, dictionary) = source.keys;
     let order = counting_sort(items, items.iter().map(|item| codes[*item as usize]), dictionary.len());
     let fence = |item: &u32| {

@@ -15,7 +15,7 @@ use crate::{
     storage::cache::Key,
 };
 
-pub(crate) const PAGE_ROWS: usize = 16_384;
+pub(crate) const PAGE_ROWS: usize = 8192;
 
 /// The stored name and type of each fixed slot.
 pub(super) const FIXED: [(&str, Type); slot::FIXED] = [

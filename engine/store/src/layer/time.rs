@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Int64Array;
 use brainlake_sql::{Generation, Map, Result, Stamp};
-use bytes::Bytes;
+use object_store::PutPayload;
 
 use super::TimeEntry;
 use crate::{
@@ -122,7 +122,7 @@ pub(super) fn encode(
     through: Generation,
     stamps: &Column,
     meta: &Column,
-) -> Result<(TimeEntry, Bytes)> {
+) -> Result<(TimeEntry, PutPayload)> {
     let first = through + 1 - stamps.len() as i64;
     let outputs = [
         Output::new("generation", Type::Int, |rows| {

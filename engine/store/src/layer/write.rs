@@ -4,7 +4,7 @@ use std::{sync::Arc, thread};
 
 use arrow::array::{Array, Int64Array};
 use brainlake_sql::{Change, Error, Generation, RecordKind, Result};
-use bytes::Bytes;
+use object_store::PutPayload;
 
 use super::{
     EdgeKey, End, LayerEntry, PAGE_ROWS, SegmentEntry,
@@ -65,7 +65,7 @@ impl Drop for Staged {
 }
 
 /// Hands a finished file to storage.
-type Put<'a> = &'a mut dyn FnMut(&str, Bytes);
+type Put<'a> = &'a mut dyn FnMut(&str, PutPayload);
 
 impl Draft {
     /// Writes the files durably. Their names start with the log position at which the job began.
@@ -112,7 +112,7 @@ impl Draft {
     }
 }
 
-fn send((entry, bytes): (FileEntry, Bytes), put: Put<'_>) -> FileEntry {
+fn send((entry, bytes): (FileEntry, PutPayload), put: Put<'_>) -> FileEntry {
     put(&entry.path, bytes);
     entry
 }
@@ -229,7 +229,7 @@ impl Versions {
         Ok(order)
     }
 
-    fn encode(&self, path: String, order: &[u32]) -> Result<(FileEntry, Bytes)> {
+    fn encode(&self, path: String, order: &[u32]) -> Result<(FileEntry, PutPayload)> {
         let (block, nested) = (&self.block, self.block.nested_lanes()?);
         let ids = block.column(slot::ID)?;
         let mut outputs = Vec::new();
@@ -255,7 +255,7 @@ impl Versions {
     }
 
     /// The edge index: two entries for each version that is not a removal.
-    fn edges(&self, path: String, segment_rows: &[u32]) -> Result<Option<(FileEntry, Bytes)>> {
+    fn edges(&self, path: String, segment_rows: &[u32]) -> Result<Option<(FileEntry, PutPayload)>> {
         let change = self.block.column(slot::CHANGE)?.ints();
         let rows: Vec<u32> = self
             .rows

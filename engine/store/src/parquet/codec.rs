@@ -32,9 +32,19 @@ pub(super) fn encoding(type_: Type, has_dictionary: bool) -> Encoding {
     }
 }
 
-pub(super) fn snappy() -> Result<Box<dyn Codec>> {
+fn snappy() -> Result<Box<dyn Codec>> {
     create_codec(Compression::SNAPPY, &CodecOptions::default())?
         .ok_or_else(|| ParquetError::NYI("Snappy".into()))
+}
+
+pub(super) fn compress(raw: &[u8]) -> Result<Vec<u8>> {
+    let mut packed = Vec::new();
+    snappy()?.compress(raw, &mut packed).map(|()| packed)
+}
+
+pub(super) fn decompress(packed: &[u8]) -> Result<Bytes> {
+    let mut raw = Vec::new();
+    snappy()?.decompress(packed, &mut raw, None).map(|_| raw.into())
 }
 
 fn short() -> ParquetError {

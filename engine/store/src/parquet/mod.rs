@@ -44,9 +44,7 @@ pub(crate) struct FileEntry {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PageEntry {
     extent: Extent,
-    /// The length before compression.
-    raw: u32,
-    pub nulls: u32,
+    pub nulls: u64,
     /// The least and greatest int, code, or float's bits. Zero where there is none.
     pub min: i64,
     pub max: i64,
@@ -64,27 +62,14 @@ impl PageEntry {
 
     fn to_words(self) -> [u64; 6] {
         let Extent { offset, length, checksum } = self.extent;
-        [
-            offset,
-            length,
-            checksum,
-            u64::from(self.raw) | u64::from(self.nulls) << 32,
-            self.min as u64,
-            self.max as u64,
-        ]
+        [offset, length, checksum, self.nulls, self.min as u64, self.max as u64]
     }
 
     fn from_bytes(bytes: &[u8; Self::BYTES]) -> Self {
         let words = bytes.as_chunks().0;
-        let [offset, length, checksum, counts, min, max] =
+        let [offset, length, checksum, nulls, min, max] =
             std::array::from_fn(|at| u64::from_le_bytes(words[at]));
-        Self {
-            extent: Extent { offset, length, checksum },
-            raw: counts as u32,
-            nulls: (counts >> 32) as u32,
-            min: min as i64,
-            max: max as i64,
-        }
+        Self { extent: Extent { offset, length, checksum }, nulls, min: min as i64, max: max as i64 }
     }
 }
 
@@ -106,7 +91,7 @@ pub(crate) struct ColumnEntry {
     compressed: bool,
 }
 
-/// Stored as a line of JSON, followed by the page entries, a column at a time.
+/// Stored as a line of JSON followed by the page entries, a column at a time, all under Snappy.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Directory {
     pub page_rows: usize,

@@ -53,13 +53,17 @@ impl Reader {
         Ok(ahead.into_iter().filter_map(|bytes| bytes.or_else(|| rest.next())).collect())
     }
 
+    fn unpack(&self, bytes: Bytes, compressed: bool) -> Result<Bytes> {
+        if compressed { codec::decompress(&bytes).map_err(|cause| self.damage(cause)) } else { Ok(bytes) }
+    }
+
     #[inline]
     pub(crate) fn directory(&self) -> Result<&Directory> {
         self.directory.get().map_or_else(|| self.read_directory(), Ok)
     }
 
     fn read_directory(&self) -> Result<&Directory> {
-        let bytes = self.fetch(&[self.entry.directory])?.remove(0);
+        let bytes = self.unpack(self.fetch(&[self.entry.directory])?.remove(0), true)?;
         let line = bytes
             .iter()
             .position(|byte| *byte == b'\n')
@@ -81,7 +85,8 @@ impl Reader {
     }
 
     fn dictionary(&self, column: usize) -> Result<Option<Arc<StringArray>>> {
-        let Some(source) = &self.directory()?.columns[column].dictionary else { return Ok(None) };
+        let about = &self.directory()?.columns[column];
+        let Some(source) = &about.dictionary else { return Ok(None) };
         let key = Key::Dictionary { file: self.id, column };
         if let Some(dictionary) = self.files.cache.get(key) {
             return Ok(Some(dictionary));
@@ -94,7 +99,9 @@ impl Reader {
                     Dictionary::Inline(texts) => {
                         codec::encode_dictionary(&StringArray::from_iter_values(texts)).into()
                     }
-                    Dictionary::Page(extent) => self.fetch(&[*extent])?.remove(0),
+                    Dictionary::Page(extent) => {
+                        self.unpack(self.fetch(&[*extent])?.remove(0), about.compressed)?
+                    }
                 };
                 Arc::new(codec::decode_dictionary(&body).map_err(|cause| self.damage(cause))?)
             }
@@ -117,17 +124,16 @@ impl Reader {
         })
     }
 
-    fn decode(&self, column: usize, page: &PageEntry, rows: usize, mut body: Bytes) -> Result<Column> {
+    fn decode(&self, column: usize, page: &PageEntry, rows: usize, body: Bytes) -> Result<Column> {
         let (about, dictionary) = (&self.directory()?.columns[column], self.dictionary(column)?);
-        let decode = || {
-            if about.compressed {
-                let mut raw = Vec::with_capacity(page.raw as usize);
-                codec::snappy()?.decompress(&body, &mut raw, Some(page.raw as usize))?;
-                body = raw.into();
-            }
-            codec::decode(body, about.type_, dictionary, rows, rows - page.nulls as usize)
-        };
-        decode().map_err(|cause| self.damage(cause))
+        codec::decode(
+            self.unpack(body, about.compressed)?,
+            about.type_,
+            dictionary,
+            rows,
+            rows - page.nulls as usize,
+        )
+        .map_err(|cause| self.damage(cause))
     }
 
     /// One page of several columns, in one request. `None` is a column that the file lacks.

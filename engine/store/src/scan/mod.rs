@@ -112,10 +112,12 @@ pub(crate) struct Prepared {
     ahead: Option<Ahead>,
 }
 
+type Slots = dyn Fn(&Layout) -> Vec<usize> + Send + Sync;
+
 /// What a scan over object storage fetches before it needs it.
 struct Ahead {
     tested: Vec<Input>,
-    reads: Box<dyn Fn(&Layout) -> Vec<usize> + Send + Sync>,
+    reads: Box<Slots>,
     /// For how many of the chosen pages that is done.
     fetched: Mutex<usize>,
 }

@@ -12,7 +12,7 @@ use std::{
 use brainlake_sql::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, path::Path};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
 use parking_lot::Mutex;
 
 use super::{Place, cache::Cache, disk_cache::DiskCache};
@@ -60,8 +60,18 @@ pub(crate) fn failed(path: impl Display, cause: impl Display) -> Error {
 }
 
 impl Files {
-    pub(super) fn new(place: &Place, cache: Cache, disk_cache: Option<DiskCache>) -> Result<Arc<Self>> {
-        let store = Mutex::new((std::process::id(), place.connect()?));
+    /// It shares the connections of the files `beside` it, if those are in the same bucket.
+    pub(super) fn new(
+        place: &Place,
+        cache: Cache,
+        disk_cache: Option<DiskCache>,
+        beside: Option<&Self>,
+    ) -> Result<Arc<Self>> {
+        let shares = |other: &&Self| matches!((place, &other.place), (Place::Bucket(a), Place::Bucket(b)) if a.shares_bucket_with(b));
+        let store = Mutex::new((
+            std::process::id(),
+            beside.filter(shares).map_or_else(|| place.connect(), Self::store)?,
+        ));
         Ok(Arc::new(Self {
             place: place.clone(),
             store,
@@ -164,8 +174,8 @@ impl Files {
         Ok(self.get_all(&[path.into()])?.pop().flatten())
     }
 
-    pub(super) async fn put_whole(&self, path: &str, bytes: Bytes) -> Result<()> {
-        self.request(path, async |store, path| store.put(path, bytes.into()).await)
+    pub(super) async fn put_whole(&self, path: &str, bytes: PutPayload) -> Result<()> {
+        self.request(path, async |store, path| store.put(path, bytes).await)
             .await?
             .map(drop)
             .ok_or_else(|| failed(path, "its folder is gone"))
@@ -173,11 +183,11 @@ impl Files {
 
     /// Writes whole files, durably.
     pub(crate) fn put_all(&self, files: &[(String, Bytes)]) -> Result<()> {
-        self.wait_all(files.iter().map(|(path, bytes)| self.put_any(path, bytes.clone()))).map(drop)
+        self.wait_all(files.iter().map(|(path, bytes)| self.put_any(path, bytes.clone().into()))).map(drop)
     }
 
-    pub(crate) fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
-        self.put_all(&[(path.into(), bytes)])
+    pub(crate) fn put(&self, path: &str, bytes: PutPayload) -> Result<()> {
+        self.wait(self.put_any(path, bytes))
     }
 
     /// Writes a file unless it exists, and says whether it did.

@@ -123,6 +123,7 @@ impl Place {
         create: bool,
         cache_bytes: usize,
         cache_dir: Option<&CacheDir>,
+        beside: Option<&Files>,
     ) -> Result<Arc<Files>> {
         match self {
             Self::Folder(root) if root.is_dir() => {}
@@ -130,6 +131,6 @@ impl Place {
             Self::Folder(_) if !create => return Err(self.not_found("holds no brain")),
             _ => self.create("")?,
         }
-        Files::new(self, Cache::new(cache_bytes)?, cache_dir.map(DiskCache::open).transpose()?)
+        Files::new(self, Cache::new(cache_bytes)?, cache_dir.map(DiskCache::open).transpose()?, beside)
     }
 }

@@ -10,7 +10,11 @@ use std::{
 };
 
 use async_trait::async_trait;
-use aws_config::{BehaviorVersion, Region, profile::ProfileFileRegionProvider};
+use aws_config::{
+    BehaviorVersion, Region,
+    profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider},
+    provider_config::ProviderConfig,
+};
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
 use brainlake_sql::{Error, ErrorKind, Result};
 use object_store::{
@@ -198,11 +202,24 @@ impl Bucket {
                 .region(Region::new(region.clone().unwrap_or_else(|| "us-east-1".into())));
             let loader = profile.into_iter().fold(loader, |loader, name| loader.profile_name(name));
             let config = if has_keys { loader.no_credentials() } else { loader }.load().await;
-            if let Some(provider) = config
-                .credentials_provider()
+            // The SDK's chain would put keys in the environment before a profile that was asked for.
+            let named = profile.map(|name| {
+                SharedCredentialsProvider::new(
+                    ProfileFileCredentialsProvider::builder()
+                        .configure(&ProviderConfig::without_region().with_region(config.region().cloned()))
+                        .profile_name(name)
+                        .build(),
+                )
+            });
+            if let Some(provider) = named
+                .or(config.credentials_provider())
                 .filter(|_| !has_keys && !self.options.contains_key(Key::RoleArn.as_ref()))
             {
-                builder = builder.with_credentials(Arc::new(Chain { provider, held: Default::default() }));
+                builder = builder.with_credentials(Arc::new(Chain {
+                    provider,
+                    profile: profile.cloned(),
+                    held: Default::default(),
+                }));
             }
             if let Some(url) = config.endpoint_url().filter(|_| endpoint.is_none()) {
                 builder = builder.with_endpoint(endpoint.insert(url.into()).clone());
@@ -324,6 +341,7 @@ const NO_CREDENTIALS: &str = "no AWS credentials were found";
 #[derive(Debug)]
 struct Chain {
     provider: SharedCredentialsProvider,
+    profile: Option<String>,
     held: tokio::sync::Mutex<Option<aws_credential_types::Credentials>>,
 }
 
@@ -339,7 +357,13 @@ impl CredentialProvider for Chain {
             None => {
                 self.provider.provide_credentials().await.map_err(|cause| object_store::Error::Generic {
                     store: "S3",
-                    source: format!("{NO_CREDENTIALS} ({cause})").into(),
+                    source: format!(
+                        "{NO_CREDENTIALS}{} ({cause})",
+                        self.profile
+                            .as_ref()
+                            .map_or(String::new(), |name| format!(" in the profile {name:?}"))
+                    )
+                    .into(),
                 })?
             }
         };

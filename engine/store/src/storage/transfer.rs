@@ -1,11 +1,11 @@
 //! Whole files of any size, a part at a time: uploading, copying and verifying them.
 
-use std::{fs, io, path::Path};
+use std::{collections::VecDeque, fs, io, path::Path};
 
 use brainlake_sql::{Error, Result};
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use object_store::ObjectStoreExt;
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use object_store::{ObjectStoreExt, PutPayload};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Files, Place, failed};
@@ -30,14 +30,14 @@ pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 impl Files {
     /// Writes a file in parts. Nothing appears under its name unless all of them arrive.
-    async fn put_parts(&self, path: &str, parts: impl Stream<Item = Result<Bytes>>) -> Result<()> {
+    async fn put_parts(&self, path: &str, parts: impl Stream<Item = Result<PutPayload>>) -> Result<()> {
         let gone = || failed(path, "the upload was dropped");
         let mut upload = self
             .request(path, async |store, path| store.put_multipart(path).await)
             .await?
             .ok_or_else(gone)?;
-        let send = |part: Bytes| {
-            let sent = upload.put_part(part.into());
+        let send = |part| {
+            let sent = upload.put_part(part);
             async { self.request(path, async |_, _| sent.await).await?.ok_or_else(gone) }
         };
         let mut outcome = parts.map_ok(send).try_buffer_unordered(PARTS_AT_ONCE).try_collect::<()>().await;
@@ -53,17 +53,23 @@ impl Files {
         outcome
     }
 
-    pub(super) async fn put_any(&self, path: &str, bytes: Bytes) -> Result<()> {
-        if !self.is_remote() || bytes.len() as u64 <= 2 * PART {
+    pub(super) async fn put_any(&self, path: &str, bytes: PutPayload) -> Result<()> {
+        let size = bytes.content_length() as u64;
+        if !self.is_remote() || size <= 2 * PART {
             return self.put_whole(path, bytes).await;
         }
-        self.put_parts(
-            path,
-            stream::iter(
-                parts(bytes.len() as u64).map(|part| Ok(bytes.slice(part.start as usize..part.end as usize))),
-            ),
-        )
-        .await
+        let mut pieces: VecDeque<Bytes> = bytes.into_iter().collect();
+        let cut = move |part: std::ops::Range<u64>| {
+            let (mut left, mut taken) = ((part.end - part.start) as usize, Vec::new());
+            while let Some(piece) = pieces.front_mut().filter(|_| left > 0) {
+                let head = piece.split_to(left.min(piece.len()));
+                left -= head.len();
+                taken.push(head);
+                pieces.pop_front_if(|piece| piece.is_empty());
+            }
+            Ok(taken.into_iter().collect())
+        };
+        self.put_parts(path, stream::iter(parts(size).map(cut))).await
     }
 
     /// A file's bytes in order. The last part is an error unless the whole passes its checksum.
@@ -71,7 +77,7 @@ impl Files {
         &'a self,
         file: &'a FileEntry,
         check: Check<'a>,
-    ) -> impl Stream<Item = Result<Bytes>> + 'a {
+    ) -> impl Stream<Item = Result<PutPayload>> + 'a {
         let (mut hash, mut seen) = (Box::new(Xxh3::new()), 0);
         stream::iter(parts(file.size).map(|part| self.range(file, part))).buffered(PARTS_AT_ONCE).map(
             move |part| {
@@ -81,7 +87,7 @@ impl Files {
                 if seen == file.size && hash.digest() != file.checksum {
                     Err(Error::damage(&file.path, "it fails its checksum"))
                 } else {
-                    Ok(part)
+                    Ok(part.into())
                 }
             },
         )
@@ -143,7 +149,7 @@ impl Files {
             copied.map_or_else(|error| drop(stopped.set(error)), &mut done);
             async {}
         };
-        runtime::block_on_io(async { Ok(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).await) })?;
+        runtime::block_on_io(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).map(Ok))?;
         stopped.into_inner().map_or(Ok(()), Err)?;
         let Place::Folder(root) = &target.place else { return Ok(()) };
         let folders: std::collections::BTreeSet<_> =

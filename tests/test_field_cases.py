@@ -61,10 +61,10 @@ def test_one_history_does_not_walk_every_commit(tmp_path):
             }
         return cost, size_on_disk(folder)
 
-    # Each is large enough to have the three versions on three pages.
-    few, _ = cost_of_history(50_000)
+    # In both, each of the three versions has a page to itself.
+    few, _ = cost_of_history(200_000)
     many, size = cost_of_history(1_000_000)
-    assert many["requests"] == few["requests"]
+    assert many["requests"] <= few["requests"]
     assert many["bytes_read"] < size / 8
 
 

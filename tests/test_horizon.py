@@ -153,3 +153,16 @@ def test_what_is_given_up_is_gone_from_every_stored_byte(home, lying_in):
     brain.cleanup()
     assert holders(home) == []
     assert found(home.open(), {"v": "plain"}) == ["loaded", "updated"]
+
+
+def test_a_merge_of_newer_layers_does_not_revive_what_they_ended(path):
+    with bl.open(path) as brain:
+        brain.load([{"id": f"e{n}", "v": "first"} for n in range(5000)], id="id")
+        # Enough small layers that merging them is due just as the horizon moves.
+        for step in range(4):
+            brain.checkpoint()
+            brain.update("e0", metadata={"v": f"later {step}"})
+        brain.compact_history(before=brain.generation())
+        found = brain.find(where={"system.id": "e0"})
+        assert [entity.metadata for entity in found] == [{"v": "later 3"}]
+        assert brain.count(where={"v": "first"}) == 4999

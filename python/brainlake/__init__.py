@@ -38,8 +38,11 @@ from brainlake._types import (
 )
 from brainlake.errors import *  # noqa: F403
 
-_Sequence.register(Results)
-_Sequence.register(History)
+for _class in (Results, History):
+    _Sequence.register(_class)
+    # Registering lends no methods.
+    for _method in ("index", "count"):
+        setattr(_class, _method, getattr(_Sequence, _method))
 
 __all__ = [
     "Brain",

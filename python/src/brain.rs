@@ -11,8 +11,9 @@ use pyo3::{
 use crate::{
     errors::{Failure, Outcome, Relay},
     load, open, python_side,
-    reader::{Handle, Reader, View},
+    reader::{Handle, Reader},
     values::{DATA, Given, Object, datetime, from_python, gather, named, parse},
+    view::View,
 };
 
 /// An open brain. Threads may share it, and any number of processes may open the same one.

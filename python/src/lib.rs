@@ -3,6 +3,7 @@
 #![expect(clippy::too_many_arguments, reason = "each mirrors a Python signature")]
 
 mod brain;
+mod counts;
 mod errors;
 mod load;
 mod open;
@@ -12,6 +13,7 @@ mod records;
 mod stream;
 mod tables;
 mod values;
+mod view;
 
 use pyo3::prelude::*;
 
@@ -31,11 +33,13 @@ mod _brainlake {
     #[pymodule_export]
     use crate::{
         brain::Brain,
+        counts::Counts,
         open::{open, restore},
         portable::{Partition, restore_partition, restore_view},
-        reader::{Counts, Reader, View},
+        reader::Reader,
         records::{Entity, Record, Relation, Version, restore_record, restore_version},
         tables::{Diff, History, Results, Table, Tabular},
+        view::View,
     };
 
     #[pymodule_export]

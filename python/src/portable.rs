@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::{errors::Outcome, python_side, reader::View, tables::Table, values::Object};
+use crate::{errors::Outcome, python_side, tables::Table, values::Object, view::View};
 
 /// A share of one `find`, pinned at a generation, that can be pickled and read anywhere.
 #[pyclass(frozen, module = "brainlake")]

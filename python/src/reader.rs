@@ -1,21 +1,23 @@
 //! The reads, which a Brain and a View share.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use brainlake::{Aggregate, Error, Find, Params, Point, Related, Select, Sql, Text, Tiers, Touched, Value};
+use brainlake::{Aggregate, Find, Params, Point, Related, Select, Sql, Text, Tiers, Touched, Value};
 use pyo3::{
     prelude::*,
     types::{PyDict, PyList, PyString, PyTuple},
 };
 
 use crate::{
+    counts::Counts,
     errors::Outcome,
     portable::Partition,
     python_side,
     records::{commits, wrap},
     stream,
     tables::{Diff, History, Results, Table},
-    values::{self, Given, Object, Use, datetime, from_python, named, parse},
+    values::{self, Given, Object, Use, from_python, named, parse},
+    view::View,
 };
 
 pub(crate) enum Handle {
@@ -27,10 +29,6 @@ pub(crate) enum Handle {
 #[pyclass(frozen, subclass, module = "brainlake._brainlake")]
 pub(crate) struct Reader(pub Handle);
 
-/// A brain as of one generation. It never changes.
-#[pyclass(frozen, extends = Reader, module = "brainlake")]
-pub(crate) struct View;
-
 impl Reader {
     fn inner(&self) -> &brainlake::Reader {
         match &self.0 {
@@ -39,7 +37,7 @@ impl Reader {
         }
     }
 
-    fn run<T: Send>(
+    pub(crate) fn run<T: Send>(
         &self,
         py: Python<'_>,
         read: impl FnOnce(&brainlake::Reader) -> brainlake::Result<T> + Send,
@@ -67,7 +65,7 @@ fn fields_of(fields: Given<'_, '_>) -> Outcome<Option<Vec<Text>>> {
     fields.map_or(Ok(None), |_| parse(&named![fields], |given| given.texts("fields")))
 }
 
-fn touched(py: Python<'_>, Touched { entities, relations }: Touched) -> Outcome<Object<'_>> {
+pub(crate) fn touched(py: Python<'_>, Touched { entities, relations }: Touched) -> Outcome<Object<'_>> {
     let [entities, relations] = [&entities, &relations].map(|ids| ids.iter().flatten().collect::<Vec<_>>());
     Ok(python_side(py, "_types", "Touched")?.call1((entities, relations))?)
 }
@@ -434,145 +432,5 @@ impl Reader {
     fn history_samples<'py>(&self, py: Python<'py>, n: &Object<'py>) -> Outcome<Vec<Object<'py>>> {
         let count = parse(&[("n", Some(n))], |given| given.count("n"))?.unwrap_or(0);
         Ok(commits(py, self.run(py, |reader| reader.history_samples(count))?)?)
-    }
-}
-
-impl View {
-    pub(crate) fn wrap(py: Python<'_>, view: brainlake::View) -> Outcome<Bound<'_, Self>> {
-        Ok(Bound::new(py, (Self, Reader(Handle::View(view))))?)
-    }
-
-    fn inner<'a>(this: &'a Bound<'_, Self>) -> Outcome<&'a brainlake::View> {
-        if let Handle::View(view) = &this.as_super().get().0 {
-            Ok(view)
-        } else {
-            Err(Error::internal("a View holds no view").into())
-        }
-    }
-}
-
-#[pymethods]
-impl View {
-    #[getter]
-    fn generation(this: &Bound<'_, Self>) -> Outcome<i64> {
-        Ok(Self::inner(this)?.generation())
-    }
-
-    /// When its generation was committed. Generation 0 has no time.
-    #[getter]
-    fn timestamp<'py>(this: &Bound<'py, Self>) -> Outcome<Option<Object<'py>>> {
-        let view = Self::inner(this)?;
-        Ok(datetime(this.py(), this.py().detach(|| view.timestamp())?)?)
-    }
-
-    /// For the View that a transaction gave, the id of each op. Otherwise None.
-    #[getter]
-    fn receipt<'py>(this: &Bound<'py, Self>) -> Outcome<Option<Object<'py>>> {
-        let receipt = |ids: &[Text]| {
-            python_side(this.py(), "_types", "Receipt")?
-                .call1((ids.iter().map(|id| &**id).collect::<Vec<_>>(),))
-        };
-        Ok(Self::inner(this)?.receipt().map(receipt).transpose()?)
-    }
-
-    /// The ids written after an older View or point, up to this View.
-    fn since<'py>(this: &Bound<'py, Self>, older: &Object<'py>) -> Outcome<Object<'py>> {
-        let (view, older) = (Self::inner(this)?, this.as_super().get().point(older)?);
-        touched(this.py(), this.py().detach(|| view.since(older))?)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<(Object<'py>, (String,))> {
-        Ok((python_side(this.py(), "_brainlake", "restore_view")?, (Self::inner(this)?.encode()?,)))
-    }
-
-    /// Lets `compact_history` pass the View. Reads on it are refused from then on.
-    fn release(this: &Bound<'_, Self>) -> Outcome<()> {
-        Self::inner(this).map(brainlake::View::release)
-    }
-
-    fn __enter__(this: Py<Self>) -> Py<Self> {
-        this
-    }
-
-    #[pyo3(signature = (*_exception))]
-    fn __exit__(this: &Bound<'_, Self>, _exception: &Bound<'_, PyTuple>) -> Outcome<()> {
-        Self::release(this)
-    }
-
-    fn __repr__(this: &Bound<'_, Self>) -> Outcome<String> {
-        let view = Self::inner(this)?;
-        let timestamp = match this.py().detach(|| view.timestamp()) {
-            Ok(stamp) => stamp.map_or("None".into(), |stamp| brainlake::instants::iso(stamp * 1000)),
-            Err(_) => "unknown".into(),
-        };
-        Ok(format!("View({:?}, generation={}, timestamp={timestamp})", view.url(), view.generation()))
-    }
-}
-
-/// Counts of live records. Those of the newest generation need no scan.
-#[pyclass(frozen, module = "brainlake")]
-pub(crate) struct Counts(Py<Reader>);
-
-impl Counts {
-    fn run<T: Send>(
-        &self,
-        py: Python<'_>,
-        (internal, system): (bool, bool),
-        count: impl FnOnce(brainlake::Counts<'_>) -> brainlake::Result<T> + Send,
-    ) -> Outcome<T> {
-        self.0.get().run(py, |reader| count(reader.counts(Tiers { internal, system })))
-    }
-}
-
-fn by_name(counts: BTreeMap<Text, u64>) -> BTreeMap<String, u64> {
-    counts.into_iter().map(|(name, count)| (name.to_string(), count)).collect()
-}
-
-#[pymethods]
-impl Counts {
-    /// How many entities there are.
-    #[pyo3(signature = (*, include_internal = false, include_system = false))]
-    fn entities(&self, py: Python<'_>, include_internal: bool, include_system: bool) -> Outcome<u64> {
-        self.run(py, (include_internal, include_system), |counts| counts.entities())
-    }
-
-    /// How many relations there are.
-    #[pyo3(signature = (*, include_internal = false, include_system = false))]
-    fn relationships(&self, py: Python<'_>, include_internal: bool, include_system: bool) -> Outcome<u64> {
-        self.run(py, (include_internal, include_system), |counts| counts.relationships())
-    }
-
-    /// How many entities there are of each type.
-    #[pyo3(signature = (*, include_internal = false, include_system = false))]
-    fn by_type(
-        &self,
-        py: Python<'_>,
-        include_internal: bool,
-        include_system: bool,
-    ) -> Outcome<BTreeMap<String, u64>> {
-        self.run(py, (include_internal, include_system), |counts| counts.by_type().map(by_name))
-    }
-
-    /// How many entities of a type there are of each subtype.
-    #[pyo3(signature = (r#type, *, include_internal = false, include_system = false))]
-    fn by_subtype(
-        &self,
-        py: Python<'_>,
-        r#type: &str,
-        include_internal: bool,
-        include_system: bool,
-    ) -> Outcome<BTreeMap<String, u64>> {
-        self.run(py, (include_internal, include_system), |counts| counts.by_subtype(r#type).map(by_name))
-    }
-
-    /// How many relations there are of each type.
-    #[pyo3(signature = (*, include_internal = false, include_system = false))]
-    fn by_relationship_type(
-        &self,
-        py: Python<'_>,
-        include_internal: bool,
-        include_system: bool,
-    ) -> Outcome<BTreeMap<String, u64>> {
-        self.run(py, (include_internal, include_system), |counts| counts.by_relationship_type().map(by_name))
     }
 }

@@ -24,11 +24,12 @@ struct Part {
     page: PageId,
     side: usize,
     rows: Rows,
+    /// The ids of those rows, and their ranks in the segment.
     ids: Column,
-    keys: Column,
+    keys: Vec<u32>,
 }
 
-/// A row of a part, or [`NOWHERE`].
+/// A part and a place among its rows, or [`NOWHERE`].
 type Spot = (u32, u32);
 const NOWHERE: Spot = (NONE, NONE);
 
@@ -50,7 +51,7 @@ impl Matches {
         let mut used = vec![0u64; ids.div_ceil(64)];
         parts
             .iter()
-            .flat_map(|part| self.parts[*part].keys.ints())
+            .flat_map(|part| &self.parts[*part].keys)
             .for_each(|key| used[*key as usize / 64] |= 1 << (key % 64));
         let mut count = 0;
         let before: Vec<u32> = used
@@ -62,8 +63,8 @@ impl Matches {
             .collect();
         let mut matches = vec![[NOWHERE; 2]; count as usize];
         for &at in parts {
-            let Part { side, rows, keys, .. } = &self.parts[at];
-            for (row, key) in rows.iter().zip(keys.ints()) {
+            let Part { side, keys, .. } = &self.parts[at];
+            for (row, key) in keys.iter().enumerate() {
                 let word = *key as usize / 64;
                 matches[(before[word] + (used[word] & ((1 << (key % 64)) - 1)).count_ones()) as usize]
                     [*side] = (at as u32, row as u32);
@@ -78,8 +79,10 @@ impl Matches {
                 |side| if side == self.parts[at].side { (at as u32, row as u32) } else { NOWHERE },
             )
         };
-        let mut matches: Vec<Match> =
-            parts.iter().flat_map(|&at| self.parts[at].rows.iter().map(move |row| lone(at, row))).collect();
+        let mut matches: Vec<Match> = parts
+            .iter()
+            .flat_map(|&at| (0..self.parts[at].rows.len()).map(move |row| lone(at, row)))
+            .collect();
         matches.sort_by(|a, b| self.id(a).cmp(self.id(b)));
         matches.dedup_by(|later, kept| {
             (self.id(later) == self.id(kept)).then(|| *kept = join(kept, later)).is_some()
@@ -88,6 +91,9 @@ impl Matches {
     }
 
     fn merge(&self, a: Vec<Match>, b: Vec<Match>) -> Vec<Match> {
+        if a.is_empty() {
+            return b;
+        }
         let (mut merged, mut left, mut right) = (Vec::with_capacity(a.len() + b.len()), 0, 0);
         while left < a.len() && right < b.len() {
             let order = self.id(&a[left]).cmp(self.id(&b[right]));
@@ -122,7 +128,9 @@ impl Matches {
             let mut by_earlier: HashMap<u32, Vec<Pair>> = HashMap::new();
             for &at in &by_later[part] {
                 let [earlier, later] = matches[at as usize];
-                by_earlier.entry(earlier.0).or_default().push((earlier.1, later.1, at));
+                let [a, b] = [earlier, later]
+                    .map(|(part, row)| self.parts[part as usize].rows.at(row as usize) as u32);
+                by_earlier.entry(earlier.0).or_default().push((a, b, at));
             }
             for (earlier, mut pairs) in by_earlier {
                 let (a, b) =
@@ -161,31 +169,34 @@ impl Snapshot {
         self.prefetch_ends(kind)?;
         let mut all = Matches { parts: Vec::new() };
         for &(side, span) in sides {
-            all.parts.extend(
-                Scan::of_tiers(self, kind, span, tiers)?.prepare(|_| vec![slot::ID, slot::KEY])?.map(
-                    |page, rows| {
-                        page.fill(&[slot::ID, slot::KEY])?;
-                        Ok(Part {
-                            page: page.id,
-                            side,
-                            ids: page.block.column(slot::ID)?.clone(),
-                            keys: page.block.column(slot::KEY)?.take(&rows)?,
-                            rows,
-                        })
-                    },
-                )?,
-            );
+            let scan = Scan::of_tiers(self, kind, span, tiers)?.prepare(|_| vec![slot::ID, slot::KEY])?;
+            all.parts.extend(scan.map(|page, rows| {
+                page.fill(&[slot::ID, slot::KEY])?;
+                // A copy of a few ids, since a slice would keep the whole page in memory.
+                let few = rows.len() < page.block.len() / 2;
+                let ids = page.block.column(slot::ID)?.take(&if few {
+                    Rows::List(rows.iter().map(|row| row as u32).collect())
+                } else {
+                    rows.clone()
+                })?;
+                let keys =
+                    page.block.column(slot::KEY)?.take(&rows)?.ints().iter().map(|key| *key as u32).collect();
+                Ok(Part { page: page.id, side, ids, keys, rows })
+            })?);
         }
-        let in_run =
-            |run: usize| (0..all.parts.len()).filter(|at| all.parts[*at].page.run == run).collect::<Vec<_>>();
-        // From the newest, since those are the smallest.
-        let mut matches = all.by_id(&in_run(self.shelf.layers.len()));
-        for (run, segment) in self.segments(kind).rev() {
-            let parts = in_run(run);
-            if !parts.is_empty() {
-                let own = all.by_key(&parts, segment.entry.ids);
-                matches = if matches.is_empty() { own } else { all.merge(own, matches) };
-            }
+        let mut in_run = vec![Vec::new(); self.shelf.layers.len() + 1];
+        all.parts.iter().enumerate().for_each(|(at, part)| in_run[part.page.run].push(at));
+        let mut lists: Vec<_> = self
+            .segments(kind)
+            .filter(|(run, _)| !in_run[*run].is_empty())
+            .map(|(run, segment)| all.by_key(&in_run[run], segment.entry.ids))
+            .collect();
+        let mut matches = all.by_id(&in_run[self.shelf.layers.len()]);
+        // Always the two shortest, so that no long list is gone through many times.
+        while !lists.is_empty() {
+            lists.push(matches);
+            lists.sort_by_key(|list| std::cmp::Reverse(list.len()));
+            matches = all.merge(lists.pop().unwrap_or_default(), lists.pop().unwrap_or_default());
         }
         let unchanged = all.unchanged(&Runs::new(self, kind)?, &matches)?;
         let mut verdicts = unchanged.into_iter();

@@ -21,7 +21,8 @@ pub(crate) struct Opened {
 }
 
 /// What a brain that is being started leaves, and what file systems put in any folder.
-const LITTER: [&str; 6] = [log::FOLDER, "log/head", "log/next", log::PROBE, "lost+found", ".DS_Store"];
+const LITTER: [&str; 7] =
+    [log::FOLDER, "log/head", "log/next", log::PROBE, log::PLEA, "lost+found", ".DS_Store"];
 
 /// Some of what the place holds, enough to tell whether it is empty.
 pub(crate) fn contents(files: &Files) -> Result<Vec<Listed>> {

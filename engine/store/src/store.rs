@@ -319,7 +319,7 @@ impl Store {
 
     /// The most decoded bytes that one layer should hold. Writing it takes several times that.
     pub fn layer_budget(&self) -> usize {
-        (self.memory_limit / 12).clamp(16 << 20, 1 << 30)
+        ((12 << 20) + self.memory_limit / 12).min(1 << 30)
     }
 
     /// What DataFusion plans run in.

@@ -87,6 +87,7 @@ impl Store {
                     if !doubtful
                         || self.follow(&*turn.log, true).map(|()| turn.position() == position)? =>
                 {
+                    turn.log.finish();
                     return outcome;
                 }
                 Some(_) => {}

@@ -70,16 +70,12 @@ impl LayerEntry {
         files.chain(self.time.iter().map(|time| &time.file))
     }
 
-    /// The earliest generation that it holds anything of.
-    pub(crate) fn first(&self) -> Generation {
+    /// Whether it may still hold history from before a horizon.
+    pub(crate) fn is_stale(&self, horizon: Generation) -> bool {
         let commits = self.time.iter().map(|time| self.through + 1 - time.file.rows as Generation);
-        self.entities
-            .iter()
-            .chain(&self.relations)
-            .map(|segment| segment.born.0)
-            .chain(commits)
-            .min()
-            .unwrap_or(Generation::MAX)
+        let mut firsts =
+            self.entities.iter().chain(&self.relations).map(|segment| segment.born.0).chain(commits);
+        self.horizon < horizon && firsts.any(|first| first <= horizon)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The log. Everything that changes a brain is a record, appended at the next position if nobody
 //! else took it. How that is done is the one difference between local disk and object storage.
 
+mod fairness;
 mod file;
 mod head;
 mod local;
@@ -8,6 +9,7 @@ mod object;
 mod record;
 
 use brainlake_sql::Result;
+pub(crate) use fairness::PLEA;
 pub(crate) use local::LocalLog;
 pub(crate) use object::{ObjectLog, PROBE};
 pub use record::{Batch, Fact};
@@ -50,6 +52,9 @@ pub(crate) trait Log: Send + Sync {
     fn lock(&self) -> Result<()>;
 
     fn unlock(&self);
+
+    /// Says that a write is over, and will not be tried again.
+    fn finish(&self) {}
 
     /// Applies the records from `from` to the end; with `exact`, unacknowledged ones too. Gives the
     /// name of a file that it needs and cannot find, which a newer manifest may have replaced.

@@ -2,8 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use brainlake_sql::{Error, ErrorKind, Result, Value};
@@ -12,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::{
     Apply, FOLDER, Log, Mode, Position,
+    fairness::{Fairness, Plea},
     file::{Cursor, STUB_BYTES, Source, Step},
     file_name, position_of,
 };
@@ -26,13 +29,6 @@ const FIRST_PAGE: usize = 1000;
 /// How often to send the same put again while it is unknown whether it will land.
 const RESENDS: usize = 2;
 
-/// A winner never meets the writers that it beats, and is a round trip ahead of them for ever. So
-/// after a streak it pauses for a few round trips: a long streak while it has seen no one else
-/// lately, and a short one while it has.
-const STREAKS: [u32; 2] = [128, 8];
-const PAUSE_TRIPS: u32 = 10;
-const LATELY: Duration = Duration::from_secs(10);
-
 #[derive(Default)]
 struct Reading {
     /// A position at which the next object is known to start.
@@ -45,19 +41,11 @@ struct Reading {
     complete: bool,
 }
 
-#[derive(Default)]
-struct Writing {
-    probed: bool,
-    streak: u32,
-    /// When the last put returned, and how long such a put takes.
-    last: Option<(Instant, Duration)>,
-    met_others: Option<Instant>,
-}
-
 pub(crate) struct ObjectLog {
     files: Arc<Files>,
     reading: Mutex<Reading>,
-    writing: Mutex<Writing>,
+    probed: AtomicBool,
+    fairness: Mutex<Fairness>,
 }
 
 fn first(file: &Listed) -> Option<Position> {
@@ -66,7 +54,12 @@ fn first(file: &Listed) -> Option<Position> {
 
 impl ObjectLog {
     pub(crate) fn new(files: &Arc<Files>) -> Self {
-        Self { files: Arc::clone(files), reading: Mutex::default(), writing: Mutex::default() }
+        Self {
+            files: Arc::clone(files),
+            reading: Mutex::default(),
+            probed: false.into(),
+            fairness: Mutex::default(),
+        }
     }
 
     /// The objects from the one that holds `position` on, newest first.
@@ -113,7 +106,7 @@ impl ObjectLog {
     /// Refuses a store that would let two writers both win a position.
     fn probe(&self) -> Result<()> {
         let put = || self.files.put_if_absent(PROBE, Bytes::from_static(b"put-if-absent"));
-        if self.files.is_remote() && !self.writing.lock().probed && put()? && put()? {
+        if self.files.is_remote() && !self.probed.load(Relaxed) && put()? && put()? {
             let message =
                 format!("{} ignores If-None-Match, so commits could overwrite each other", self.files.place);
             return Err(Error::new(
@@ -122,7 +115,7 @@ impl ObjectLog {
                 "use a store that supports conditional writes, or open it read-only",
             ));
         }
-        self.writing.lock().probed = true;
+        self.probed.store(true, Relaxed);
         Ok(())
     }
 
@@ -170,18 +163,12 @@ impl Log for ObjectLog {
     }
 
     fn lock(&self) -> Result<()> {
-        let mut writing = self.writing.lock();
-        let contested = writing.met_others.is_some_and(|when| when.elapsed() < LATELY);
-        match writing.last.filter(|_| self.files.is_remote()) {
-            Some((ended, trip)) if ended.elapsed() > trip * PAUSE_TRIPS => writing.streak = 0,
-            Some((_, trip)) if writing.streak >= STREAKS[usize::from(contested)] => {
-                writing.streak = 0;
-                drop(writing);
-                std::thread::sleep(trip * PAUSE_TRIPS);
-            }
-            _ => {}
-        }
+        self.fairness.lock().give_way(&self.files);
         Ok(())
+    }
+
+    fn finish(&self) {
+        self.fairness.lock().finish(&self.files);
     }
 
     fn unlock(&self) {}
@@ -226,21 +213,20 @@ impl Log for ObjectLog {
             return Ok(false);
         }
         self.probe()?;
-        let sent = Instant::now();
-        let (name, bytes) = super::object(position, records);
-        let winner = self.put(&name, &bytes)?;
-        let (mut reading, mut writing) = (self.reading.lock(), self.writing.lock());
-        if winner.is_some() {
-            (writing.streak, writing.met_others) = (0, Some(Instant::now()));
+        let ((name, bytes), mut fairness) = (super::object(position, records), self.fairness.lock());
+        let (winner, plea) = match self.files.is_remote() && fairness.should_look() {
+            true => self.files.join(|| self.put(&name, &bytes), || Ok(Plea::read(&self.files)))?,
+            false => (self.put(&name, &bytes)?, None),
+        };
+        let won = winner.is_none();
+        fairness.after_put(&self.files, won, plea);
+        let mut reading = self.reading.lock();
+        if won {
+            reading.next = Some(position + records.len() as Position);
+        } else {
             reading.ahead.insert(position, winner);
-            return Ok(false);
         }
-        // A slow put, such as a large or retried one, says little about the usual round trip.
-        let trip =
-            writing.last.map_or(Duration::from_millis(100), |(_, trip)| trip + trip / 8).min(sent.elapsed());
-        (writing.streak, writing.last) = (writing.streak + 1, Some((Instant::now(), trip)));
-        reading.next = Some(position + records.len() as Position);
-        Ok(true)
+        Ok(won)
     }
 
     fn rewind(&self) {

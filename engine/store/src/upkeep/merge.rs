@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use brainlake_sql::{RecordKind, Result};
+use brainlake_sql::{Generation, RecordKind, Result};
 
 use crate::{
     columns::{Block, Column, slot},
@@ -19,7 +19,7 @@ const FAN_IN: usize = 4;
 pub(super) struct Choice<'a> {
     pub layers: Vec<&'a LayerEntry>,
     pub budget: usize,
-    pub horizon: i64,
+    pub horizon: Generation,
 }
 
 impl Choice<'_> {
@@ -38,12 +38,9 @@ impl Choice<'_> {
         (0..self.layers.len()).map(|first| first..first + reach(first)).find(|run| run.len() >= least)
     }
 
-    /// A layer that still holds history which has been given up.
+    /// The oldest layer that still holds history which has been given up.
     fn stale(&self) -> Option<Range<usize>> {
-        self.layers
-            .iter()
-            .position(|layer| layer.horizon < self.horizon && layer.first() <= self.horizon)
-            .map(|at| at..at + 1)
+        self.layers.iter().position(|layer| layer.is_stale(self.horizon)).map(|at| at..at + 1)
     }
 
     /// The newest layers, once together they outweigh the oldest of them. Each merge at least
@@ -62,11 +59,8 @@ impl Choice<'_> {
             self.first_run(self.budget / 2, FAN_IN)
                 .filter(|run| self.layers.get(run.end).is_some_and(|next| next.weight > self.budget / 4))
         };
-        (0..count.saturating_sub(FAN_IN - 1))
-            .find(outweighed)
-            .map(|first| first..count)
-            .or_else(stranded)
-            .or_else(|| self.stale())
+        let newest = || (0..count.saturating_sub(FAN_IN - 1)).find(outweighed).map(|first| first..count);
+        self.stale().or_else(newest).or_else(stranded)
     }
 
     /// Any layers that fit together.
@@ -75,17 +69,25 @@ impl Choice<'_> {
     }
 }
 
-/// The content of some neighbouring layers as one, without what ended at or before the horizon.
-pub(super) fn merged(snapshot: &Snapshot, run: Range<usize>) -> Result<Draft> {
-    let (layers, horizon) = (&snapshot.shelf.layers[run.clone()], snapshot.horizon());
+/// How far a merge may drop history. A version also records the end of the one before it, so it must
+/// stay until the earlier layers have dropped that one.
+pub(super) fn horizon_for(snapshot: &Snapshot, run: &Range<usize>) -> Generation {
+    let blocked =
+        snapshot.shelf.layers[..run.start].iter().any(|layer| layer.entry.is_stale(snapshot.horizon()));
+    if blocked { 0 } else { snapshot.horizon() }
+}
+
+/// The content of some neighbouring layers as one, without what ended at or before `horizon`.
+pub(super) fn merged(snapshot: &Snapshot, run: Range<usize>, horizon: Generation) -> Result<Draft> {
+    let layers = &snapshot.shelf.layers[run.clone()];
     let versions = |kind: RecordKind| -> Result<Option<Versions>> {
         let (runs, mut pages) = (Runs::new(&snapshot.clone().at(horizon), kind)?, Vec::new());
         for (at, segment) in snapshot.segments(kind).filter(|(at, _)| run.contains(at)) {
             let whole = segment.read_whole()?;
-            let stale = snapshot.shelf.layers[at].entry.horizon < horizon;
+            let stale = snapshot.shelf.layers[at].entry.is_stale(horizon);
             let kept = |page: usize| {
                 whole[page].take(
-                    &runs.select(at, page, Span::kept(horizon, i64::MAX))?,
+                    &runs.select(at, page, Span::kept(horizon, Generation::MAX))?,
                     (0..whole[page].layout().slots()).filter(|slot| whole[page].has(*slot)),
                 )
             };

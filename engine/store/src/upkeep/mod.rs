@@ -187,8 +187,9 @@ impl Store {
         }
         self.read(None, |snapshot| {
             let (begun, Some(run)) = (self.state.read().position, choice(snapshot)) else { return Ok(None) };
-            let mut staged = merge::merged(snapshot, run.clone())?.write(&self.files, begun)?;
-            staged.entry.horizon = snapshot.horizon();
+            let horizon = merge::horizon_for(snapshot, &run);
+            let mut staged = merge::merged(snapshot, run.clone(), horizon)?.write(&self.files, begun)?;
+            staged.entry.horizon = horizon;
             let replaced = snapshot.shelf.layers[run].iter().map(|layer| layer.entry.name.clone()).collect();
             let notice = Notice::Compact { begun, replaced, layer: Box::new(staged.entry.clone()) };
             Ok(Some((staged, notice)))

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import brainlake as bl
-
 import flights
 
 BEFORE = "2013-02-08T05:00:00Z"

@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Naming a shell makes older versions of make find commands on the PATH that is set below.
+SHELL := bash
 
 # Outside the checkout, so that a fresh clone reuses what is built.
 export CARGO_TARGET_DIR ?= $(HOME)/.cache/brainlake/target

@@ -313,12 +313,11 @@ def check_time(reader, model, generation, rng):
 
 
 def check_sql(reader, model, generation, rng):
-    if generation:  # A View has only the columns that its own past has carried.
-        table = reader.sql(
-            "SELECT status, count(*) AS a, sum(n) AS b, min(n) AS c, max(n) AS d,"
-            " count(DISTINCT n) AS e FROM entities GROUP BY status ORDER BY status NULLS LAST"
-        )
-        assert rows(table) == summarise(model.rows(generation, "entity"), "status", "n")
+    table = reader.sql(
+        "SELECT status, count(*) AS a, sum(n) AS b, min(n) AS c, max(n) AS d,"
+        " count(DISTINCT n) AS e FROM entities GROUP BY status ORDER BY status NULLS LAST"
+    )
+    assert rows(table) == summarise(model.rows(generation, "entity"), "status", "n")
 
     kind = rng.choice(["entity", "entity", "relation"])
     table = reader.sql(

@@ -195,3 +195,16 @@ def test_explain_shows_the_grouping_inside_the_scan(brain, prefix):
 def test_a_statement_too_long_to_plan_is_refused(brain, text):
     with pytest.raises(bl.LimitExceededError):
         brain.sql(text)
+
+
+def test_a_query_runs_on_generations_from_before_its_fields(brain):
+    brain.add(id="a")
+    brain.add(id="b", metadata={"late": 1, "home": {"city": "Oslo"}})
+    query = "SELECT count(*) AS n, sum(late) AS late, max(e.home.city) AS city FROM entities e"
+    answers = [brain.as_of(generation).sql(query).to_pylist() for generation in range(3)]
+    assert [tuple(row.values()) for (row,) in answers] == [
+        (0, None, None),
+        (1, None, None),
+        (2, 1, "Oslo"),
+    ]
+    assert "late" not in brain.as_of(1).sql("SELECT * FROM entities").to_arrow().column_names

@@ -210,6 +210,17 @@ impl<'a> Binder<'a> {
         table
     }
 
+    /// Adds as columns those of some fields that rows only carry later, so that a query which runs
+    /// now runs on any earlier generation too.
+    pub fn add_later_fields(&mut self, names: &[String]) {
+        let ever = Scope { generation: i64::MAX, ..self.scope.clone() };
+        for name in names.iter().filter(|name| !system::is_reserved(name)) {
+            if let Some(traits) = self.catalogue.traits(name, &ever).filter(|traits| !traits.is_branch()) {
+                self.inputs.insert(name.as_str().into(), Self::input(name, traits.shape()));
+            }
+        }
+    }
+
     /// The columns of a table cut down to `fields`. A dict stands for the fields within it.
     pub fn projection(&self, fields: &[Text]) -> Inputs {
         let mut table = Inputs::default();

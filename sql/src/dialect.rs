@@ -16,8 +16,9 @@ fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::Sql, cause.to_string(), "give one SELECT statement; SQL on a brain only reads")
 }
 
-/// Parses one query, or an `EXPLAIN` of one. `is_field` says which dotted names are columns.
-pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Statement> {
+/// Parses one query, or an `EXPLAIN` of one, and gives the fields that it names. `is_field` says
+/// which names are fields.
+pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<(Statement, Vec<String>)> {
     limits::SQL.check(text.len())?;
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(invalid)?;
     check_chains(&tokens)?;
@@ -40,11 +41,18 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Statement> {
         ControlFlow::<()>::Continue(())
     });
     limits::SQL_TABLES.check(tables)?;
+    let mut fields = Vec::new();
     let _ = visit_expressions_mut(&mut statement, |expr| {
         join_field_name(expr, &is_field);
+        let name = match expr {
+            Expr::Identifier(name) => Some(&*name),
+            Expr::CompoundIdentifier(parts) => parts.last(),
+            _ => None,
+        };
+        fields.extend(name.filter(|name| is_field(&name.value)).map(|name| name.value.clone()));
         ControlFlow::<()>::Continue(())
     });
-    Ok(statement)
+    Ok((statement, fields))
 }
 
 /// The parser bounds brackets but not chains such as `1 + 1 + …`, whose trees are as deep as they

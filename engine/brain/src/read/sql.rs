@@ -95,11 +95,13 @@ struct Tables {
     snapshot: Snapshot,
     outside: Vec<(String, Table)>,
     tiers: Tiers,
+    /// The fields that the query names.
+    named: Vec<String>,
 }
 
 impl Tables {
     fn versions(&self, kind: RecordKind, versions: bool) -> Result<Arc<dyn TableProvider>> {
-        Ok(Arc::new(VersionsTable::new(&self.snapshot, kind, versions, self.tiers)?))
+        Ok(Arc::new(VersionsTable::new(&self.snapshot, kind, versions, self.tiers, &self.named)?))
     }
 
     /// The touch index, through the version tables so that it hides what they hide.
@@ -271,11 +273,12 @@ impl Reader {
 
     fn sql_in(&self, snapshot: &Snapshot, text: &str, options: &Sql) -> Result<Table> {
         let catalogue = snapshot.catalogue();
-        let (statement, explain) =
-            match dialect::parse(text, |name| system::is_reserved(name) || catalogue.knows(name))? {
-                ast::Statement::Explain { statement, analyze, .. } => (*statement, Some(analyze)),
-                query => (query, None),
-            };
+        let (statement, named) =
+            dialect::parse(text, |name| system::is_reserved(name) || catalogue.knows(name))?;
+        let (statement, explain) = match statement {
+            ast::Statement::Explain { statement, analyze, .. } => (*statement, Some(analyze)),
+            query => (query, None),
+        };
         drop(catalogue);
         let mut state = session(true).clone();
         let (catalogs, catalog, names) =
@@ -286,6 +289,7 @@ impl Reader {
                 snapshot: snapshot.clone(),
                 outside: options.tables.clone(),
                 tiers: options.tiers,
+                named,
             }),
         )?;
         catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));

@@ -41,11 +41,19 @@ pub(super) fn is_self_contained(expr: &Expr) -> bool {
 }
 
 impl VersionsTable {
-    /// The state at the snapshot's generation or, with `versions`, every version up to it.
-    pub fn new(snapshot: &Snapshot, kind: RecordKind, versions: bool, tiers: Tiers) -> Result<Self> {
+    /// The state at the snapshot's generation or, with `versions`, every version up to it. The
+    /// query has `named` some fields.
+    pub fn new(
+        snapshot: &Snapshot,
+        kind: RecordKind,
+        versions: bool,
+        tiers: Tiers,
+        named: &[String],
+    ) -> Result<Self> {
         let (catalogue, generation) = (snapshot.catalogue(), snapshot.generation());
         let mut binder = Binder::new(&catalogue, Scope { kind, generation, tiers, types: None });
         binder.inputs = binder.table(versions);
+        binder.add_later_fields(named);
         let schema = binder.inputs.schema();
         let span =
             if versions { Span::kept(snapshot.horizon(), generation) } else { Span::alive_at(generation) };

@@ -61,10 +61,10 @@ def test_one_history_does_not_walk_every_commit(tmp_path):
             }
         return cost, size_on_disk(folder)
 
-    # In both, each of the three versions has a page to itself.
-    few, _ = cost_of_history(200_000)
+    few, _ = cost_of_history(1000)
     many, size = cost_of_history(1_000_000)
-    assert many["requests"] <= few["requests"]
+    # Two directories, one page of the index's four columns, and one page of four for each version.
+    assert max(few["requests"], many["requests"]) <= 2 + 4 + 3 * 4
     assert many["bytes_read"] < size / 8
 
 

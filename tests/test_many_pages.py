@@ -58,11 +58,12 @@ def write_each(brain, clock, table):
 def pair(request, tmp_path_factory):
     table, clock = changes(7), [START + ROWS]
     path = tmp_path_factory.mktemp("many") / "brain"
-    limit = 1_000_000 if request.param == "spilled" else None
+    limit = 24_000_000 if request.param == "spilled" else None
     cuts = [0, 140_000] if limit else [0, 100_000, 130_000, 140_000]
     with bl.open(path, clock=lambda: clock[0], durability="window", memory_limit=limit) as brain:
         for start, end in zip(cuts, [*cuts[1:], ROWS - 2500], strict=True):
             brain.load(table.slice(start, end - start), id="id", time="time", removed="gone")
+        assert len(brain.files()) >= 8
         write_each(brain, clock, table.slice(ROWS - 2500))
         if request.param == "compacted":
             brain.compact()

@@ -110,7 +110,8 @@ fn history(
     until: Generation,
     limit: usize,
 ) -> Result<History> {
-    let window = snapshot.clone().at(until);
+    let earlier = (until < snapshot.generation()).then(|| snapshot.clone().at(until));
+    let window = earlier.as_ref().unwrap_or(snapshot);
     let (mut kind, mut versions) =
         (RecordKind::Entity, window.history(RecordKind::Entity, id, since, limit)?);
     if versions.is_empty() && snapshot.locate(RecordKind::Relation, id, until)?.is_some() {

@@ -90,6 +90,13 @@ impl Block {
         );
     }
 
+    /// The same for the row's strings, whose places are known once [`Block::warm`] has been.
+    #[inline]
+    pub(crate) fn warm_texts(&self, row: usize) {
+        let texts = self.slots[slot::REST..].iter().filter_map(|slot| slot.get()?.text(row)?.bytes().next());
+        std::hint::black_box(texts.fold(0, |all, byte| all ^ byte));
+    }
+
     pub(crate) fn fill(&self, slot: usize, column: Column) {
         // Another thread may have been quicker, with the same column.
         let _ = self.slots[slot].set(column);
@@ -130,14 +137,9 @@ impl Block {
 
     /// A row's fields, as far as their columns are filled in.
     pub fn fields(&self, row: usize) -> Result<Map> {
-        self.fields_in(row, self.layout.key_slots())
-    }
-
-    fn fields_in(&self, row: usize, slots: impl Iterator<Item = usize>) -> Result<Map> {
         let mut fields = Vec::with_capacity(self.layout.keys.len().min(32));
-        for slot in slots {
-            let lane = self.layout.lane(slot);
-            if let Some(column) = self.slots[slot].get()
+        for (lane, slot) in self.layout.keys.iter().zip(&self.slots[slot::FIXED..]) {
+            if let Some(column) = slot.get()
                 && let Some(value) = column.value(lane.kind, row)?
             {
                 fields.push((Text::clone(&lane.name), value));
@@ -183,10 +185,11 @@ impl Block {
         if let Some(loose) = self.loose.get() {
             return Ok(loose);
         }
-        let slots: Vec<usize> = self.layout.loose_slots().filter(|slot| *slot != slot::REST).collect();
+        let json =
+            self.take(&Rows::Range(0..self.len), self.layout.loose_slots().filter(|slot| self.has(*slot)))?;
         let mut loose = Loose::new();
         for row in 0..self.len {
-            self.fields_in(row, slots.iter().copied())?.walk(&mut |name, value| match loose.get_mut(name) {
+            json.fields(row)?.walk(&mut |name, value| match loose.get_mut(name) {
                 Some(cells) if cells.last().is_some_and(|(last, _)| *last == row) => {}
                 Some(cells) => cells.push((row, value.clone())),
                 None => drop(loose.insert(name.into(), vec![(row, value.clone())])),

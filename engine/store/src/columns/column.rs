@@ -193,10 +193,10 @@ impl Column {
         .unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, row: usize) -> Option<i64> {
         match self {
-            Self::Int(array) if array.is_valid(row) => Some(array.value(row)),
+            Self::Int(array) if array.is_valid(row) => Some(array.values()[row]),
             _ => None,
         }
     }
@@ -206,23 +206,23 @@ impl Column {
         if let Self::Int(array) = self { array.values() } else { &[] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, row: usize) -> Option<&str> {
         match self {
             Self::Text(array) if array.is_valid(row) => Some(array.value(row)),
             Self::Codes(codes, dictionary) if codes.is_valid(row) => {
-                Some(dictionary.value(codes.value(row) as usize))
+                Some(dictionary.value(codes.values()[row] as usize))
             }
             _ => None,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, kind: Kind, row: usize) -> Result<Option<Value>> {
         Ok(match (self, kind) {
             (Self::Bool(array), Kind::Null) => array.is_valid(row).then_some(Value::Null),
             (Self::Bool(array), _) => array.is_valid(row).then(|| array.value(row).into()),
-            (Self::Float(array), _) => array.is_valid(row).then(|| array.value(row).into()),
+            (Self::Float(array), _) => array.is_valid(row).then(|| array.values()[row].into()),
             (_, Kind::Int) => self.int(row).map(Value::Int),
             (_, Kind::DateTime) => self.int(row).map(Value::DateTime),
             (_, Kind::Date) => self.int(row).map(|days| Value::Date(days as i32)),

@@ -99,9 +99,8 @@ impl Index {
         })
     }
 
-    /// How many pages start at or before `(key, born)`.
     fn pages_through(&self, key: &str, born: Generation) -> Result<usize> {
-        Ok(self.0.directory()?.fences.partition_point(|fence| (&*fence.0, fence.1) <= (key, born)))
+        Ok(self.0.directory()?.pages_through(key, born))
     }
 
     /// Asks ahead for the page that [`Index::newest`] would read.

@@ -257,6 +257,7 @@ impl Segment {
             let pages =
                 rows.iter().map(|(segment, entry)| segment.whole_page(*entry)).collect::<Result<Vec<_>>>()?;
             pages.iter().for_each(|(block, row)| block.warm(*row));
+            pages.iter().for_each(|(block, row)| block.warm_texts(*row));
             for ((block, row), (_, entry)) in pages.iter().zip(rows) {
                 versions.push(Arc::new(block.version_of(*row, Text::clone(&id), entry.born)?));
             }

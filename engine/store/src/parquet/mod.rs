@@ -100,9 +100,29 @@ pub(crate) struct Directory {
     pub fences: Vec<(Text, Generation)>,
     #[serde(skip)]
     pages: Vec<PageEntry>,
+    /// The start of each fence's key, which a search can compare without following a pointer.
+    #[serde(skip)]
+    heads: Vec<u128>,
+}
+
+/// A key's first 16 bytes, as a number that sorts as they do.
+fn head(key: &str) -> u128 {
+    let mut bytes = [0; 16];
+    bytes.iter_mut().zip(key.bytes()).for_each(|(to, byte)| *to = byte);
+    u128::from_be_bytes(bytes)
 }
 
 impl Directory {
+    /// How many pages of an index start at or before `(key, born)`.
+    pub(crate) fn pages_through(&self, key: &str, born: Generation) -> usize {
+        let wanted = head(key);
+        let before = self.heads.partition_point(|head| *head < wanted);
+        if self.heads.get(before) != Some(&wanted) {
+            return before;
+        }
+        before + self.fences[before..].partition_point(|fence| (&*fence.0, fence.1) <= (key, born))
+    }
+
     pub(crate) fn pages(&self, column: usize) -> &[PageEntry] {
         let count = self.pages.len() / self.columns.len();
         &self.pages[column * count..][..count]

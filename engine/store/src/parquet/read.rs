@@ -71,6 +71,7 @@ impl Reader {
         let mut directory: Directory =
             serde_json::from_slice(&bytes[..line]).map_err(|cause| self.damage(cause))?;
         directory.pages = bytes[line + 1..].as_chunks().0.iter().map(PageEntry::from_bytes).collect();
+        directory.heads = directory.fences.iter().map(|fence| super::head(&fence.0)).collect();
         Ok(self.directory.get_or_init(|| directory))
     }
 

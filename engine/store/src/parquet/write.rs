@@ -258,7 +258,8 @@ pub(crate) fn encode(
 ) -> Result<(FileEntry, PutPayload)> {
     let each = || runtime::map(outputs.len(), |at| Chunk::new(&outputs[at], rows, page_rows));
     let chunks = if rows < page_rows { runtime::alone(each) } else { each() }?;
-    let directory = Directory { page_rows, columns: Vec::new(), fences, pages: Vec::new() };
+    let directory =
+        Directory { page_rows, columns: Vec::new(), fences, pages: Vec::new(), heads: Vec::new() };
     let (pieces, directory) =
         assemble(chunks.into_iter().flatten().collect(), rows, directory).map_err(Error::internal)?;
     let mut hash = Xxh3::new();

@@ -156,3 +156,23 @@ def test_spans_agree(pair):
     query = "SELECT id, born, died, gone FROM versions WHERE born % 9 = 0 ORDER BY 1, 2"
     assert rows(ours) == peer.sql(query).fetchall()
     assert brain.count() == peer.sql(f"SELECT count(*) FROM {state(10**9)}").fetchall()[0][0]
+
+
+def test_look_ups_agree_however_often_a_page_is_read(pair):
+    brain, peer = pair
+    names = FIELDS.split(", ")
+    for id in [f"item-{number}" for number in range(0, IDS, 97)]:
+        versions = peer.execute(
+            f"SELECT born, gone, {FIELDS} FROM versions WHERE id = ? ORDER BY born", [id]
+        )
+        expected = [
+            (
+                born,
+                None
+                if gone
+                else {k: v for k, v in zip(names, values, strict=True) if v is not None},
+            )
+            for born, gone, *values in versions.fetchall()
+        ]
+        history = brain.history(id)
+        assert [(v.generation, v.entity and v.entity.metadata) for v in history] == expected

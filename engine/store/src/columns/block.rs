@@ -2,13 +2,16 @@
 
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use brainlake_sql::{Change, Error, Generation, Map, Result, Text, Value, Version};
 use hashbrown::HashMap;
 
-use super::{Column, Layout, Rows, slot};
+use super::{Column, Layout, Rows, packed::Packed, slot};
+
+/// After so many look-ups on a page, packing it has paid for itself.
+const PACK_AFTER: u32 = 4;
 
 /// The fields that lie in JSON, each with the rows that hold it.
 pub(crate) type Loose = HashMap<Text, Vec<(usize, Value)>>;
@@ -19,8 +22,9 @@ pub struct Block {
     len: usize,
     slots: Box<[OnceLock<Column>]>,
     loose: OnceLock<Loose>,
-    /// Whether every slot that a version needs is known to be filled in.
-    whole: AtomicBool,
+    /// About how many look-ups there have been, until it is packed.
+    lookups: AtomicU32,
+    packed: OnceLock<Packed>,
 }
 
 impl Block {
@@ -31,7 +35,8 @@ impl Block {
             layout,
             len,
             loose: OnceLock::new(),
-            whole: false.into(),
+            lookups: 0.into(),
+            packed: OnceLock::new(),
         }
     }
 
@@ -43,7 +48,8 @@ impl Block {
             len,
             slots: columns.into_iter().map(OnceLock::from).collect(),
             loose: OnceLock::new(),
-            whole: false.into(),
+            lookups: 0.into(),
+            packed: OnceLock::new(),
         }
     }
 
@@ -63,38 +69,22 @@ impl Block {
         self.slots[slot].get().is_some()
     }
 
-    pub(crate) fn is_whole(&self) -> bool {
-        self.whole.load(Ordering::Acquire)
+    pub(crate) fn is_packed(&self) -> bool {
+        self.packed.get().is_some()
     }
 
-    pub(crate) fn mark_whole(&self) {
-        self.whole.store(true, Ordering::Release);
+    /// Notes a look-up on a block that has all its fields, and says whether that has packed it.
+    pub(crate) fn note_lookup(&self) -> Result<bool> {
+        let due = self.lookups.fetch_add(1, Relaxed) == PACK_AFTER;
+        Ok(due && self.packed.set(Packed::new(self)?).is_ok())
     }
 
-    /// Touches a row in each column. A row is a cache miss in every one, and in a loop this tight
-    /// the processor waits for them all at once.
+    /// Touches a row, so that the processor can wait for several at once.
     #[inline]
     pub(crate) fn warm(&self, row: usize) {
-        let touch = |column: &Column| match column {
-            Column::Int(array) => array.values()[row] as u64,
-            Column::Float(array) => array.values()[row].to_bits(),
-            Column::Codes(codes, _) => codes.values()[row].into(),
-            Column::Text(array) => array.value_offsets()[row] as u64,
-            Column::Absent(_) | Column::Bool(_) => 0,
-        };
         std::hint::black_box(
-            self.slots[slot::REV..]
-                .iter()
-                .filter_map(OnceLock::get)
-                .fold(0, |all, column| all ^ touch(column)),
+            self.packed.get().map(|packed| packed.row(row).iter().step_by(4).fold(0, |all, word| all ^ word)),
         );
-    }
-
-    /// The same for the row's strings, whose places are known once [`Block::warm`] has been.
-    #[inline]
-    pub(crate) fn warm_texts(&self, row: usize) {
-        let texts = self.slots[slot::REST..].iter().filter_map(|slot| slot.get()?.text(row)?.bytes().next());
-        std::hint::black_box(texts.fold(0, |all, byte| all ^ byte));
     }
 
     pub(crate) fn fill(&self, slot: usize, column: Column) {
@@ -118,7 +108,10 @@ impl Block {
             .loose
             .get()
             .map_or(0, |loose| loose.values().flatten().map(|(_, value)| 64 + value.size()).sum());
-        (0..self.slots.len()).map(weigh).sum::<usize>() + size_of_val(&*self.slots) + parsed
+        (0..self.slots.len()).map(weigh).sum::<usize>()
+            + size_of_val(&*self.slots)
+            + parsed
+            + self.packed.get().map_or(0, Packed::weight)
     }
 
     /// Some rows of some columns.
@@ -145,12 +138,18 @@ impl Block {
                 fields.push((Text::clone(&lane.name), value));
             }
         }
-        let fields = Map::from_sorted(fields);
+        self.with_rest(Map::from_sorted(fields), row)
+    }
+
+    pub(super) fn with_rest(&self, fields: Map, row: usize) -> Result<Map> {
         Ok(if self.layout.has_rest { fields.merged(self.rest(row)?) } else { fields })
     }
 
     /// The version in a row, whose id and birth the caller knows. What is not filled in is zero.
     pub(crate) fn version_of(&self, row: usize, id: Text, born: Generation) -> Result<Version> {
+        if let Some(packed) = self.packed.get() {
+            return packed.version(self, row, id, born);
+        }
         let [rev, change, created_at, updated_at] =
             [slot::REV, slot::CHANGE, slot::CREATED_AT, slot::UPDATED_AT].map(|slot| self.int(slot, row));
         Ok(Version {

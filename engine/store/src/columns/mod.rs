@@ -6,6 +6,7 @@ mod column;
 mod compare;
 mod intern;
 mod layout;
+mod packed;
 mod read;
 mod shred;
 mod survey;

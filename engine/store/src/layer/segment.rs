@@ -237,16 +237,17 @@ impl Segment {
     /// The page of a version, with all its fields, and its row there.
     fn whole_page(&self, entry: Entry) -> Result<(Arc<Block>, usize)> {
         let block = self.page(entry.page())?;
-        if !block.is_whole() {
+        if !block.is_packed() {
             self.fill(&block, entry.page(), &self.contents()?.whole)?;
-            block.mark_whole();
+            if block.note_lookup()? {
+                self.reweigh(&block, entry.page());
+            }
         }
         Ok((block, entry.row as usize % PAGE_ROWS))
     }
 
     pub(crate) fn version(&self, entry: Entry, id: Text) -> Result<Version> {
         let (block, row) = self.whole_page(entry)?;
-        block.warm(row);
         block.version_of(row, id, entry.born)
     }
 
@@ -257,7 +258,6 @@ impl Segment {
             let pages =
                 rows.iter().map(|(segment, entry)| segment.whole_page(*entry)).collect::<Result<Vec<_>>>()?;
             pages.iter().for_each(|(block, row)| block.warm(*row));
-            pages.iter().for_each(|(block, row)| block.warm_texts(*row));
             for ((block, row), (_, entry)) in pages.iter().zip(rows) {
                 versions.push(Arc::new(block.version_of(*row, Text::clone(&id), entry.born)?));
             }

@@ -13,6 +13,9 @@ export PATH := $(VIRTUAL_ENV)/bin:$(PATH)
 # Tests import an unoptimized build from here, so the one in .venv is always the fast one.
 TEST_SITE := .venv/test-site
 
+# Cargo goes by file times, so in a fresh clone this stand-in would have all of Lance built again.
+$(shell touch -t 202601010000 engine/store/protoc/Cargo.toml engine/store/protoc/src/lib.rs)
+
 .PHONY: demo test install bench lint format
 
 demo: install

@@ -9,7 +9,7 @@ Name that folder as `folder`, or in WNSEARCHDIR.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -85,7 +85,7 @@ def pointers(folder: str | Path | None = None, *, topic: str | None = None) -> p
     return table.filter(pc.is_in(table["to_id"], pa.array(known)))
 
 
-def _table(rows: list[tuple[object, ...]], *names: str) -> pa.Table:
+def _table(rows: Sequence[tuple[object, ...]], *names: str) -> pa.Table:
     return pa.table({name: [row[at] for row in rows] for at, name in enumerate(names)})
 
 

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     GenerationConflict,
     /// A fault in brainlake itself.
     Internal,
+    /// Stopped by the watcher. Python raises what its signal handler did, usually `KeyboardInterrupt`.
+    Interrupted,
     LimitExceeded,
     NoGenerationAt,
     PersistAborted,

@@ -10,9 +10,12 @@ use std::{
 };
 
 use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp, Text, time};
-use brainlake_store::{Place, Settings, Snapshot, Store};
+use brainlake_store::{
+    Place, Settings, Snapshot, Store,
+    runtime::{self, PerProcess, interrupt},
+};
 use hashbrown::{HashMap, hash_map::Entry};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::write::Queue;
 
@@ -32,25 +35,46 @@ pub struct Options {
 
 /// What a brain and its views share. The last of them to go closes the store.
 struct Shared {
-    store: Arc<Store>,
+    store: PerProcess<Arc<Store>>,
     url: String,
     /// How many views that are not released there are of each generation.
-    pins: Mutex<HashMap<Generation, usize>>,
+    pins: PerProcess<Mutex<HashMap<Generation, usize>>>,
+}
+
+/// What a forked child has of some locked data: all of it, unless it was being changed.
+fn inherit<T: Clone + Default>(data: &Mutex<T>) -> Mutex<T> {
+    Mutex::new(data.try_lock().map(|data| data.clone()).unwrap_or_default())
+}
+
+impl Shared {
+    #[inline]
+    fn store(&self) -> &Arc<Store> {
+        self.store.get(Store::after_fork)
+    }
+
+    fn pins(&self) -> MutexGuard<'_, HashMap<Generation, usize>> {
+        self.pins.get(inherit).lock()
+    }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        drop(self.store.close());
+        if let Some(store) = self.store.own().filter(|store| !store.is_closed()) {
+            interrupt::standing_aside(|| drop(store.close()));
+        }
     }
 }
 
 /// Every handle in the process, so that one can respect the views of another.
-static HANDLES: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+fn handles() -> MutexGuard<'static, Vec<Weak<Shared>>> {
+    static HANDLES: OnceLock<PerProcess<Mutex<Vec<Weak<Shared>>>>> = OnceLock::new();
+    runtime::once(&HANDLES, PerProcess::default).get(inherit).lock()
+}
 
 fn handles_on(url: &str, brain: &str) -> impl Iterator<Item = Arc<Shared>> {
-    let all: Vec<_> = HANDLES.lock().iter().filter_map(Weak::upgrade).collect();
+    let all: Vec<_> = handles().iter().filter_map(Weak::upgrade).collect();
     all.into_iter().filter(move |handle| {
-        handle.url == url && !handle.store.is_closed() && handle.store.brain_id() == brain
+        handle.url == url && !handle.store().is_closed() && handle.store().brain_id() == brain
     })
 }
 
@@ -63,7 +87,7 @@ pub struct Reader {
 
 impl Reader {
     pub(crate) fn store(&self) -> &Arc<Store> {
-        &self.shared.store
+        self.shared.store()
     }
 
     pub(crate) fn pin(&self) -> Result<Option<Generation>> {
@@ -85,17 +109,17 @@ impl Reader {
     /// The oldest generation that a view in this process holds.
     pub(crate) fn oldest_view(&self) -> Option<Generation> {
         handles_on(self.url(), &self.store().brain_id())
-            .filter_map(|handle| handle.pins.lock().keys().copied().min())
+            .filter_map(|handle| handle.pins().keys().copied().min())
             .min()
     }
 
     /// How a handle that this process has open reaches a brain.
     pub(crate) fn open_place(url: &str, brain: &str) -> Option<Place> {
-        handles_on(url, brain).next().map(|handle| handle.store.place().clone())
+        handles_on(url, brain).next().map(|handle| handle.store().place().clone())
     }
 
     pub(crate) fn view(&self, generation: Generation) -> View {
-        *self.shared.pins.lock().entry(generation).or_default() += 1;
+        *self.shared.pins().entry(generation).or_default() += 1;
         let reader = Self { shared: Arc::clone(&self.shared), pin: Some(generation), released: false.into() };
         View { reader, timestamp: OnceLock::new(), receipt: None }
     }
@@ -115,7 +139,7 @@ impl Reader {
 pub struct Brain {
     reader: Reader,
     clock: Option<Clock>,
-    pub(crate) queue: Queue,
+    pub(crate) queue: PerProcess<Queue>,
 }
 
 impl Brain {
@@ -131,17 +155,17 @@ impl Brain {
             return Err(Error::argument("a Place has its own storage options", "give them to Place::parse"));
         }
         let shared = Arc::new(Shared {
-            store: Store::open(place, settings)?,
+            store: PerProcess::new(Store::open(place, settings)?),
             url: place.to_string(),
-            pins: Mutex::default(),
+            pins: PerProcess::default(),
         });
-        let mut handles = HANDLES.lock();
+        let mut handles = handles();
         handles.retain(|handle| handle.strong_count() > 0);
         handles.push(Arc::downgrade(&shared));
         Ok(Self {
             reader: Reader { shared, pin: None, released: false.into() },
             clock,
-            queue: Queue::default(),
+            queue: PerProcess::default(),
         })
     }
 
@@ -218,7 +242,7 @@ impl View {
     /// Lets `compact_history` pass the view, as dropping it does. Reads on it are refused from then on.
     pub fn release(&self) {
         if !self.reader.released.swap(true, Relaxed)
-            && let Entry::Occupied(mut views) = self.reader.shared.pins.lock().entry(self.generation())
+            && let Entry::Occupied(mut views) = self.reader.shared.pins().entry(self.generation())
         {
             *views.get_mut() -= 1;
             if *views.get() == 0 {

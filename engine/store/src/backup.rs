@@ -13,7 +13,7 @@ use crate::{
     manifest::Manifest,
     open,
     parquet::FileEntry,
-    runtime,
+    runtime::{self, interrupt},
     storage::{Files, Place},
     store::Store,
 };
@@ -189,7 +189,7 @@ impl Store {
             self.files.join(|| claim(target, &self.files), || self.generation()).and_then(|(files, _)| {
                 let inventory = self.copy_to(&files, None)?;
                 progress.update(|status| status.phase = "sealing");
-                progress.check()?;
+                progress.check().and_then(|()| interrupt::check_now())?;
                 files
                     .put(SEALED, format!("{{\"generation\":{}}}", inventory.generation).into())
                     .map(|()| inventory)
@@ -216,7 +216,11 @@ impl Store {
 
     pub(crate) fn stop_persisting(&self) {
         self.persist_abort("the brain was closed");
-        self.persisting.ended.wait_while(&mut self.persisting.status.lock(), |status| status.is_some());
+        let Persisting { status, ended } = &self.persisting;
+        let is_over =
+            |slice| !ended.wait_while_for(&mut status.lock(), |status| status.is_some(), slice).timed_out();
+        // It stops by itself, whether or not anybody waits.
+        drop(interrupt::wait(|slice| is_over(slice).then_some(())));
     }
 
     /// Makes a writable brain, with an id of its own, from this snapshot.
@@ -237,7 +241,7 @@ impl Store {
         let log = self.log()?;
         self.retrying(|| {
             let manifest = {
-                let _following = self.following.lock();
+                let _following = interrupt::lock(&self.following)?;
                 self.reload(&*log, log::FOLDER.into())?.to_manifest()
             };
             self.files.verify(&manifest.files().collect::<Vec<_>>()).map(|()| Inventory::of(&manifest))

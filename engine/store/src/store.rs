@@ -18,6 +18,7 @@ use crate::{
     log::{Durability, Log, Notice, Record},
     manifest::Manifest,
     open::{self, Opened},
+    runtime::{self, interrupt},
     snapshot::Snapshot,
     state::State,
     storage::{CacheDir, Files, IoStats, Place},
@@ -45,7 +46,7 @@ pub struct Settings {
 
 fn half_of_memory() -> usize {
     static HALF: OnceLock<usize> = OnceLock::new();
-    *HALF.get_or_init(|| {
+    *runtime::once(&HALF, || {
         let mut system = sysinfo::System::new();
         system.refresh_memory();
         (system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) / 2) as usize
@@ -82,6 +83,22 @@ fn closed() -> Error {
 impl Store {
     /// Opens the brain at a place, or starts one there if it is empty.
     pub fn open(place: &Place, settings: Settings) -> Result<Arc<Self>> {
+        Self::open_or_start(place, settings, true)
+    }
+
+    /// What a forked child uses in place of this store, whose locks may be held for ever there. A
+    /// brain that cannot be opened again, as one in memory cannot, stays as it was inherited.
+    pub fn after_fork(self: &Arc<Self>) -> Arc<Self> {
+        let is_same =
+            |fresh: &Arc<Self>| self.state.try_read().is_none_or(|state| state.brain == fresh.brain_id());
+        (matches!(self.place(), Place::Folder(_) | Place::Bucket(_))
+            && self.log.try_read().is_some_and(|log| log.is_some()))
+        .then(|| Self::open_or_start(self.place(), self.settings.clone(), false).ok().filter(is_same))
+        .flatten()
+        .unwrap_or_else(|| Arc::clone(self))
+    }
+
+    fn open_or_start(place: &Place, settings: Settings, start: bool) -> Result<Arc<Self>> {
         let refusals = [
             (
                 settings.durability == Durability::Window && !matches!(place, Place::Folder(_)),
@@ -103,7 +120,8 @@ impl Store {
             return Err(Error::argument(message, help));
         }
         let (began, memory_limit) = (Instant::now(), settings.memory_limit.unwrap_or_else(half_of_memory));
-        let files = place.files(!settings.read_only, memory_limit / 2, settings.cache_dir.as_ref(), None)?;
+        let files =
+            place.files(start && !settings.read_only, memory_limit / 2, settings.cache_dir.as_ref(), None)?;
         let Opened { log, manifest, sealed } = open::open(&files, settings.read_only)?;
         let store = Arc::new(Self {
             state: RwLock::new(State::from_manifest(&files, manifest, &[])),
@@ -123,7 +141,7 @@ impl Store {
         });
         store.follow(&*log, true)?;
         *store.checked.lock() = began;
-        if store.state.read().position == 0 {
+        if start && store.state.read().position == 0 {
             store.announce(Notice::Create { brain: uuid::Uuid::now_v7().to_string() })?;
         }
         Ok(store)
@@ -167,7 +185,7 @@ impl Store {
     }
 
     fn follow_unless(&self, log: &dyn Log, exact: bool, done: impl FnOnce() -> bool) -> Result<()> {
-        let _following = self.following.lock();
+        let _following = interrupt::lock(&self.following)?;
         if done() {
             return Ok(());
         }

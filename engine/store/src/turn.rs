@@ -12,6 +12,7 @@ use crate::{
     layer::{Draft, Staged},
     ledger::Ledger,
     log::{Batch, Durability, Log, Mode, Notice, Position, Record},
+    runtime::interrupt,
     snapshot::Snapshot,
     store::Store,
 };
@@ -61,7 +62,7 @@ impl Store {
         self.check_writable()?;
         let (remote, mut pause) = (self.files.is_remote(), Duration::from_millis(1));
         loop {
-            let (guard, log) = (self.turn.lock(), self.log()?);
+            let (guard, log) = (interrupt::lock(&self.turn)?, self.log()?);
             log.lock()?;
             let mut turn = Turn { store: self, log, won: false, _guard: guard };
             hopeful &= remote;
@@ -118,7 +119,7 @@ impl Store {
             attempt(turn).inspect(|_| longest = longest.max(Some(began.elapsed())))
         });
         if self.state.read().is_held_by(self.token) {
-            drop(self.announce(Notice::hold(self.token, Duration::ZERO)));
+            drop(interrupt::tidying(|| self.announce(Notice::hold(self.token, Duration::ZERO))));
         }
         outcome
     }
@@ -163,8 +164,9 @@ impl Turn<'_> {
     /// Appends records that were worked out at `position`, all or none.
     pub(crate) fn append(&mut self, position: Position, records: Vec<Record>, mode: Mode) -> Result<bool> {
         let bytes = records.iter().map(Record::encode).collect::<Result<Vec<_>>>()?;
-        let _following = self.store.following.lock();
-        if self.position() != position || !self.log.append(position, &bytes, mode)? {
+        let _following = interrupt::lock(&self.store.following)?;
+        if self.position() != position || !interrupt::committing(|| self.log.append(position, &bytes, mode))?
+        {
             return Ok(false);
         }
         self.won = true;
@@ -220,6 +222,7 @@ impl Turn<'_> {
         tally: Ledger,
         fields: Catalogue,
     ) -> Result<bool> {
+        interrupt::check_now()?;
         let begun = staged.iter().map(|layer| layer.begun).min().unwrap_or_else(|| self.position());
         let layers = staged.iter().map(|layer| layer.entry.clone()).collect();
         let outcome = self.append_after(

@@ -7,7 +7,7 @@ use std::{
 };
 
 use brainlake_sql::{Error, ErrorKind, Generation, Map, RecordKind, Result, Stamp, Text, limits};
-use brainlake_store::{Batch, Ledger, Snapshot, Turn};
+use brainlake_store::{Batch, Ledger, Snapshot, Turn, runtime::interrupt};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{
@@ -44,6 +44,21 @@ pub(crate) struct Queue {
     moved: Condvar,
 }
 
+impl Line {
+    fn withdraw(&mut self, ticket: u64) -> Vec<(u64, Request)> {
+        self.waiting.extract_if(.., |waiting| waiting.0 == ticket).collect()
+    }
+}
+
+impl Queue {
+    fn wait_for_leader(&self, ticket: u64) -> Result<()> {
+        let unanswered = |line: &mut Line| line.leading && !line.done.contains_key(&ticket);
+        interrupt::wait(|slice| {
+            (!self.moved.wait_while_for(&mut self.line.lock(), unanswered, slice).timed_out()).then_some(())
+        })
+    }
+}
+
 impl Request {
     /// Applies the ops after those of the `earlier` transactions, the last of which made `newest`.
     fn apply(
@@ -71,7 +86,12 @@ impl Request {
             .ops
             .iter()
             .enumerate()
-            .map(|(at, op)| txn.apply(op.clone()).map_err(|error| locate(at, error)))
+            .map(|(at, op)| {
+                if at % 1024 == 1023 {
+                    interrupt::check()?;
+                }
+                txn.apply(op.clone()).map_err(|error| locate(at, error))
+            })
             .collect::<Result<_>>()?;
         let mut tally = Ledger::default();
         let facts = txn.finish(&mut tally);
@@ -93,8 +113,8 @@ impl Request {
 
 impl Brain {
     pub(super) fn submit(&self, request: Request) -> Result<Receipt> {
-        let Queue { line, moved } = &self.queue;
-        let mut line = line.lock();
+        let queue = self.queue.get(|_| Queue::default());
+        let mut line = queue.line.lock();
         line.tickets += 1;
         let ticket = line.tickets;
         line.waiting.push((ticket, request));
@@ -103,19 +123,31 @@ impl Brain {
                 return outcome;
             }
             if std::mem::replace(&mut line.leading, true) {
-                moved.wait(&mut line);
+                // Once a leader has taken the request, its caller must learn the outcome.
+                if let Err(error) = MutexGuard::unlocked(&mut line, || queue.wait_for_leader(ticket))
+                    && !line.withdraw(ticket).is_empty()
+                {
+                    return Err(error);
+                }
                 continue;
             }
-            let group = std::mem::take(&mut line.waiting);
-            // The others must get an answer, whatever happens to the leader.
-            let lead =
-                || catch_unwind(AssertUnwindSafe(|| self.store().write(|turn| self.attempt(turn, &group))));
+            // The others join only once it is the leader's turn, so until then they can withdraw.
+            let mut group = line.withdraw(ticket);
+            let attempt = |turn: &mut Turn<'_>| {
+                group.append(&mut queue.line.lock().waiting);
+                self.attempt(turn, &group)
+            };
+            // They must get an answer, whatever happens to the leader.
+            let lead = || catch_unwind(AssertUnwindSafe(|| self.store().write(attempt)));
             let outcomes = MutexGuard::unlocked(&mut line, lead)
                 .unwrap_or_else(|_| Err(Error::internal("a commit panicked")));
+            if outcomes.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+                line.waiting.splice(..0, group.split_off(1));
+            }
             let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); group.len()]);
             line.done.extend(group.iter().map(|(ticket, _)| *ticket).zip(outcomes));
             line.leading = false;
-            moved.notify_all();
+            queue.moved.notify_all();
         }
     }
 
@@ -144,6 +176,7 @@ impl Brain {
                     }
                     // A file that is gone may only mean that the state is old, which is for the store to see to.
                     Err(error) if error.kind() == ErrorKind::StoreUnreadable => return Err(error),
+                    Err(error) if error.kind() == ErrorKind::Interrupted => return Err(error),
                     Err(error) => Err(error),
                 },
             );

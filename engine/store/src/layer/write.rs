@@ -3,7 +3,7 @@
 use std::{sync::Arc, thread};
 
 use arrow::array::{Array, Int64Array};
-use brainlake_sql::{Change, Error, Generation, RecordKind, Result};
+use brainlake_sql::{Change, Error, ErrorKind, Generation, RecordKind, Result};
 use object_store::PutPayload;
 
 use super::{
@@ -16,6 +16,7 @@ use crate::{
     columns::{Block, Column, slot},
     log::{Fact, Position},
     parquet::{self, FileEntry, Output},
+    runtime::{Job, interrupt},
     storage::Files,
 };
 
@@ -44,6 +45,8 @@ pub struct Draft {
 pub struct Staged {
     pub(crate) entry: LayerEntry,
     files: Arc<Files>,
+    /// Every file that was begun, which the entry lists only once all are written.
+    paths: Vec<String>,
     pub(crate) begun: Position,
     kept: bool,
 }
@@ -51,7 +54,8 @@ pub struct Staged {
 impl Staged {
     /// Keeps the files if the outcome of their commit means that the log may point to them.
     pub(crate) fn settle(&mut self, outcome: &Result<bool>) {
-        self.kept = !matches!(outcome, Ok(false));
+        self.kept =
+            outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::Interrupted, |landed| *landed);
     }
 }
 
@@ -59,7 +63,7 @@ impl Drop for Staged {
     fn drop(&mut self) {
         // What cannot be deleted now is left to the next sweep.
         if !self.kept {
-            drop(self.files.delete_all(self.entry.files().map(|file| &file.path)));
+            drop(interrupt::tidying(|| self.files.delete_all(&self.paths)));
         }
     }
 }
@@ -83,13 +87,14 @@ impl Draft {
             relations: None,
             time: None,
         };
-        let mut staged = Staged { entry, files: Arc::clone(files), begun, kept: false };
+        let mut staged = Staged { entry, files: Arc::clone(files), paths: Vec::new(), begun, kept: false };
         // Each file is written and synced while the next is encoded.
         thread::scope(|scope| {
             let mut puts = Vec::new();
             let mut put = |path: &str, bytes| {
                 let path = path.to_owned();
-                puts.push(scope.spawn(move || files.put(&path, bytes)));
+                staged.paths.push(path.clone());
+                puts.push(Job::start(scope, thread::Builder::new(), move || files.put(&path, bytes)));
             };
             let entry = &mut staged.entry;
             entry.entities = self
@@ -105,8 +110,7 @@ impl Draft {
                     time::encode(format!("time/{name}.parquet"), self.through, &self.stamps, &self.meta)?;
                 put(&entry.time.insert(time).file.path, bytes);
             }
-            puts.into_iter()
-                .try_for_each(|put| put.join().map_err(|_| Error::internal("a write panicked"))?)
+            puts.into_iter().try_for_each(|put| put?.finish())
         })?;
         Ok(staged)
     }

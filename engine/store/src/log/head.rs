@@ -2,19 +2,25 @@
 //! goes. The word is a hint that saves readers a system call. It is never synced or relied on.
 
 use std::{
-    fs::{File, OpenOptions},
+    fs::{File, OpenOptions, TryLockError},
     io,
     path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::Duration,
 };
 
+use brainlake_sql::Result;
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 use super::Position;
+use crate::{runtime::interrupt, storage::failed};
+
+/// A blocking `flock` cannot be interrupted, so a writer tries again after a pause that grows.
+const PAUSES: std::ops::Range<Duration> = Duration::from_micros(20)..Duration::from_millis(1);
 
 pub(super) struct Head {
     path: PathBuf,
@@ -90,18 +96,26 @@ impl Head {
         }
     }
 
-    pub(super) fn lock(&self) -> io::Result<()> {
-        let process = std::process::id();
+    pub(super) fn lock(&self) -> Result<()> {
+        let (process, failed) = (std::process::id(), |cause| failed("log/head", cause));
         let file = match &mut *self.lock.lock() {
             Some((opener, file)) if *opener == process => Arc::clone(file),
-            other => Arc::clone(&other.insert((process, Arc::new(Self::writable(&self.path)?))).1),
-        };
-        loop {
-            match file.lock() {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                outcome => return outcome,
+            other => {
+                Arc::clone(&other.insert((process, Arc::new(Self::writable(&self.path).map_err(failed)?))).1)
             }
-        }
+        };
+        let attempt = || match file.try_lock() {
+            Ok(()) => Some(Ok(())),
+            Err(TryLockError::WouldBlock) => None,
+            Err(TryLockError::Error(cause)) => Some(Err(failed(cause))),
+        };
+        let mut pause = PAUSES.start;
+        let again = |_| {
+            std::thread::sleep(pause);
+            pause = PAUSES.end.min(pause + pause / 8);
+            attempt()
+        };
+        attempt().unwrap_or_else(|| interrupt::wait(again)?)
     }
 
     pub(super) fn unlock(&self) {

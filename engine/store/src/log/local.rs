@@ -221,7 +221,7 @@ impl Log for LocalLog {
 
     fn lock(&self) -> Result<()> {
         self.check_syncs()?;
-        self.head.lock().map_err(|cause| failed("log/head", cause))
+        self.head.lock()
     }
 
     fn unlock(&self) {

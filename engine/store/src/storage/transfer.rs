@@ -5,11 +5,14 @@ use std::{collections::VecDeque, fs, io, path::Path};
 use brainlake_sql::{Error, Result};
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStoreExt, PutPayload};
+use object_store::{MultipartUpload, ObjectStoreExt, PutPayload};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Files, Place, failed};
-use crate::{parquet::FileEntry, runtime};
+use crate::{
+    parquet::FileEntry,
+    runtime::{self, Task, Unit},
+};
 
 const PART: u64 = 8 << 20;
 /// S3 takes 10,000 parts at most.
@@ -28,14 +31,24 @@ fn parts(size: u64) -> impl Iterator<Item = std::ops::Range<u64>> {
 /// Called between steps. An error stops the work.
 pub(crate) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
+/// An upload that is dropped unfinished, as by an interruption, is aborted in the background. S3
+/// would keep its parts, and charge for them.
+struct Upload(Option<Box<dyn MultipartUpload>>);
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some((mut upload, runtime)) = self.0.take().zip(tokio::runtime::Handle::try_current().ok()) {
+            runtime.spawn(async move { upload.abort().await });
+        }
+    }
+}
+
 impl Files {
     /// Writes a file in parts. Nothing appears under its name unless all of them arrive.
     async fn put_parts(&self, path: &str, parts: impl Stream<Item = Result<PutPayload>>) -> Result<()> {
         let gone = || failed(path, "the upload was dropped");
-        let mut upload = self
-            .request(path, async |store, path| store.put_multipart(path).await)
-            .await?
-            .ok_or_else(gone)?;
+        let mut held = Upload(self.request(path, async |store, path| store.put_multipart(path).await).await?);
+        let upload = held.0.as_mut().ok_or_else(gone)?;
         let send = |part| {
             let sent = upload.put_part(part);
             async { self.request(path, async |_, _| sent.await).await?.ok_or_else(gone) }
@@ -50,6 +63,7 @@ impl Files {
         if outcome.is_err() {
             drop(upload.abort().await);
         }
+        held.0 = None;
         outcome
     }
 
@@ -95,23 +109,36 @@ impl Files {
 
     /// Reads every byte of some files from the store itself, past the caches.
     pub(crate) fn verify(&self, files: &[&FileEntry]) -> Result<()> {
+        let task = Task::begin("Verifying", Unit::Bytes, Some(files.iter().map(|file| file.size).sum()));
         let verify = async |file: &FileEntry| {
             self.check_size(file).await?;
-            self.checked_parts(file, &|| Ok(())).try_for_each(async |_| Ok(())).await
+            self.checked_parts(file, &|| Ok(()))
+                .map_ok(|part| task.advance(part.content_length() as u64))
+                .try_collect()
+                .await
         };
         runtime::block_on_io(
             stream::iter(files.iter().map(|file| verify(file))).buffer_unordered(FILES_AT_ONCE).try_collect(),
         )
     }
 
-    async fn copy_one(&self, file: &FileEntry, target: &Self, link: bool, check: Check<'_>) -> Result<()> {
+    async fn copy_one(
+        &self,
+        file: &FileEntry,
+        target: &Self,
+        link: bool,
+        check: Check<'_>,
+        task: &Task,
+    ) -> Result<()> {
         check()?;
         let path = &file.path;
+        let parts =
+            || self.checked_parts(file, check).inspect_ok(|part| task.advance(part.content_length() as u64));
         match (&self.place, &target.place) {
             (Place::Folder(from), Place::Folder(to))
                 if link && hard_link(&from.join(path), &to.join(path)).is_ok() =>
             {
-                target.check_size(file).await
+                target.check_size(file).await.inspect(|()| task.advance(file.size))
             }
             (Place::Bucket(from), Place::Bucket(to))
                 if from.shares_bucket_with(to) && file.size <= SERVER_COPY =>
@@ -120,12 +147,11 @@ impl Files {
                 target
                     .request(path, async |store, to| store.copy(&from, to).await)
                     .await?
+                    .map(|()| task.advance(file.size))
                     .ok_or_else(|| Error::damage(path, "it is missing"))
             }
-            _ if file.size <= PART => {
-                self.checked_parts(file, check).try_for_each(|whole| target.put_whole(path, whole)).await
-            }
-            _ => target.put_parts(path, self.checked_parts(file, check)).await,
+            _ if file.size <= PART => parts().try_for_each(|whole| target.put_whole(path, whole)).await,
+            _ => target.put_parts(path, parts()).await,
         }
     }
 
@@ -139,11 +165,14 @@ impl Files {
         check: Check<'_>,
         mut done: impl FnMut(&FileEntry),
     ) -> Result<()> {
+        let task = Task::begin("Copying", Unit::Bytes, Some(files.iter().map(|file| file.size).sum()));
         let stopped = std::sync::OnceLock::new();
         let go_on = || stopped.get().cloned().map_or_else(check, Err);
         // After a failure the copies in hand still run to their end, so that none lands later.
         let copies = stream::iter(
-            files.iter().map(async |file| self.copy_one(file, target, link, &go_on).await.map(|()| *file)),
+            files
+                .iter()
+                .map(async |file| self.copy_one(file, target, link, &go_on, &task).await.map(|()| *file)),
         );
         let finish = |copied: Result<&FileEntry>| {
             copied.map_or_else(|error| drop(stopped.set(error)), &mut done);

@@ -13,7 +13,7 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread::JoinHandle,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use brainlake_sql::{Generation, Result};
@@ -23,7 +23,8 @@ use parking_lot::Mutex;
 use crate::{
     layer::Staged,
     log::{Mode, Notice, Record},
-    manifest, runtime,
+    manifest,
+    runtime::{self, Task, Unit, interrupt},
     store::Store,
     tail::Size,
     turn::Turn,
@@ -55,11 +56,17 @@ impl Upkeep {
         self.requested.store(true, Relaxed);
     }
 
-    fn wait(&self) {
-        match self.thread.lock().take() {
-            Some((process, thread)) if process == std::process::id() => drop(thread.join()),
-            inherited => std::mem::forget(inherited),
-        }
+    fn wait(&self) -> Result<()> {
+        let is_running = |(process, thread): &(u32, JoinHandle<()>)| {
+            *process == std::process::id() && !thread.is_finished()
+        };
+        interrupt::wait(|_| {
+            let running = self.thread.lock().as_ref().is_some_and(is_running);
+            if running {
+                std::thread::sleep(Duration::from_micros(200));
+            }
+            (!running).then_some(())
+        })
     }
 }
 
@@ -138,7 +145,7 @@ impl Store {
     }
 
     pub(crate) fn finish_upkeep(&self) -> Result<()> {
-        self.upkeep.wait();
+        self.upkeep.wait()?;
         if self.files.is_remote() && !self.upkeep.requested.load(Relaxed) && !self.tail_exceeds(ON_CLOSE) {
             return Ok(());
         }
@@ -222,7 +229,7 @@ impl Store {
 
     fn fold_all(&self) -> Result<()> {
         self.check_writable()?;
-        self.upkeep.wait();
+        self.upkeep.wait()?;
         self.follow(&*self.log()?, false)?;
         let through = self.state.read().generation;
         while self.state.read().shelf.tail.after < through {
@@ -239,6 +246,7 @@ impl Store {
 
     /// Folds the tail, then merges layers as far as the memory limit allows.
     pub fn compact(&self) -> Result<()> {
+        let _task = Task::begin("Compacting", Unit::Steps, None);
         self.fold_all()?;
         // Other writers may add layers for ever, so only as many merges as there were layers.
         let layers = self.state.read().shelf.layers.len();
@@ -251,6 +259,7 @@ impl Store {
     /// Gives up the generations before one, and gives the horizon, which never moves back. What
     /// only they held is dropped from the layers now, and from storage by a later sweep.
     pub fn give_up_history(&self, before: Generation) -> Result<Generation> {
+        let _task = Task::begin("Compacting", Unit::Steps, None);
         self.announce(Notice::Horizon { generation: before })?;
         self.fold_all()?;
         self.upkeep.request();

@@ -55,7 +55,7 @@ impl Store {
     /// killed jobs have left since the last manifest.
     pub fn cleanup(&self) -> Result<()> {
         self.check_writable()?;
-        self.upkeep.wait();
+        self.upkeep.wait()?;
         self.announce(Notice::Close)?;
         self.record()?;
         self.sweep(true)

@@ -1,42 +1,50 @@
 //! Threads. Every call into the engine blocks, and the calling thread does its share of the work.
+//!
+//! Every loop and wait here stops when its call is interrupted, and so do the threads that help.
+
+mod fork;
+pub mod interrupt;
+mod progress;
 
 use std::{
     cell::Cell,
     sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        Arc, OnceLock,
+        atomic::{
+            AtomicBool, AtomicUsize,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
+    task::{Context, Poll, Wake, Waker},
+    thread::{self, Scope, ScopedJoinHandle, Thread},
     time::{Duration, Instant},
 };
 
 use brainlake_sql::{Error, Result};
+pub use fork::{PerProcess, once};
+use interrupt::Stop;
+pub use interrupt::{Watcher, check, watch};
 use parking_lot::Mutex;
+pub use progress::{Progress, Task, Unit};
 
 /// Plans and expressions are walked by recursion. Only the part of a stack that is used is paid for.
 pub const STACK_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 struct Pools {
-    process: u32,
     helpers: OnceLock<Option<rayon::ThreadPool>>,
     /// For plans, and for I/O. A plan's threads block on I/O, so they cannot also drive it.
     runtimes: [OnceLock<std::io::Result<tokio::runtime::Runtime>>; 2],
 }
 
-/// A fork inherits no threads, so a new process leaks the old pools and starts its own.
 fn pools() -> &'static Pools {
-    static POOLS: Mutex<Option<&'static Pools>> = Mutex::new(None);
-    let process = std::process::id();
-    let mut pools = POOLS.lock();
-    match *pools {
-        Some(current) if current.process == process => current,
-        _ => pools.insert(Box::leak(Box::new(Pools { process, ..Pools::default() }))),
-    }
+    static POOLS: OnceLock<PerProcess<Pools>> = OnceLock::new();
+    once(&POOLS, PerProcess::default).get(|_| Pools::default())
 }
 
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    *once(&CORES, || thread::available_parallelism().map_or(1, usize::from))
 }
 
 thread_local! {
@@ -57,6 +65,7 @@ pub fn fold<S: Send>(
     start: impl Fn() -> S + Sync,
     step: impl Fn(&mut S, usize) -> Result<()> + Sync,
 ) -> Result<Vec<S>> {
+    let step = |state: &mut S, index| check().and_then(|()| step(state, index));
     let helpers = if ALONE.get() { 0 } else { count.min(cores()).saturating_sub(1) };
     let build = || {
         rayon::ThreadPoolBuilder::new()
@@ -79,16 +88,33 @@ pub fn fold<S: Send>(
         next.store(count, Relaxed);
         results.lock().push(outcome.map(|()| state));
     };
+    let (stop, left, caller) = (Stop::default(), AtomicUsize::new(helpers), thread::current());
     pool.in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work()));
+        for _ in 0..helpers {
+            scope.spawn(|_| {
+                let _done = Leaving(&left, &caller);
+                stop.govern(work);
+            });
+        }
         work();
         // The helpers are within one step of the end, and waking from a sleep would take longer.
-        let waiting = Instant::now();
-        while results.lock().len() <= helpers && waiting.elapsed() < Duration::from_micros(200) {
-            std::thread::yield_now();
+        let (waiting, done) = (Instant::now(), || left.load(Acquire) == 0);
+        while !done() && waiting.elapsed() < Duration::from_micros(200) {
+            thread::yield_now();
         }
+        stop.wait_for(done);
     });
     results.into_inner().into_iter().collect()
+}
+
+/// Counts a helper out, even if it panics, and wakes the thread that waits for it.
+struct Leaving<'a>(&'a AtomicUsize, &'a Thread);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Release);
+        self.1.unpark();
+    }
 }
 
 /// Maps `0..count` on all cores, in order.
@@ -99,22 +125,78 @@ pub fn map<T: Send>(count: usize, each: impl Fn(usize) -> Result<T> + Sync) -> R
     Ok(all.into_iter().map(|(_, value)| value).collect())
 }
 
+/// A job on a thread of its own, which stops when the call that waits for it does.
+pub struct Job<'scope, T> {
+    thread: Option<ScopedJoinHandle<'scope, Result<T>>>,
+    stop: Stop,
+    left: Arc<AtomicUsize>,
+}
+
+impl<'scope, T: Send + 'scope> Job<'scope, T> {
+    pub fn start(
+        scope: &'scope Scope<'scope, '_>,
+        builder: thread::Builder,
+        job: impl FnOnce() -> Result<T> + Send + 'scope,
+    ) -> Result<Self> {
+        let (stop, left, caller) = (Stop::default(), Arc::new(AtomicUsize::new(1)), thread::current());
+        let (governor, count) = (stop.clone(), Arc::clone(&left));
+        let run = move || {
+            let _done = Leaving(&count, &caller);
+            governor.govern(job)
+        };
+        Ok(Self { thread: Some(builder.spawn_scoped(scope, run).map_err(Error::internal)?), stop, left })
+    }
+
+    pub fn finish(mut self) -> Result<T> {
+        let thread = self.thread.take();
+        drop(self);
+        thread.and_then(|thread| thread.join().ok()).ok_or_else(|| Error::internal("a job panicked"))?
+    }
+}
+
+/// Its scope would wait for it too, but could not be interrupted.
+impl<T> Drop for Job<'_, T> {
+    fn drop(&mut self) {
+        self.stop.wait_for(|| self.left.load(Acquire) == 0);
+    }
+}
+
 /// Runs two jobs at once, for jobs that mostly wait.
 pub(crate) fn join<A, B: Send>(
     first: impl FnOnce() -> Result<A>,
     second: impl FnOnce() -> Result<B> + Send,
 ) -> Result<(A, B)> {
-    std::thread::scope(|scope| {
-        let second = std::thread::Builder::new().spawn_scoped(scope, second).map_err(Error::internal)?;
-        let (first, second) = (first(), second.join().map_err(|_| Error::internal("a job panicked")));
-        Ok((first?, second??))
+    thread::scope(|scope| {
+        let second = Job::start(scope, thread::Builder::new(), second)?;
+        let (first, second) = (first(), second.finish());
+        Ok((first?, second?))
     })
 }
 
-/// Waits for a future on this thread.
-pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+/// A wait within a wait would use up the thread's one unpark, so each has a flag of its own.
+struct Alarm(Thread, AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.1.store(true, Release);
+        self.0.unpark();
+    }
+}
+
+/// Waits for a future on this thread. An interruption drops it.
+pub fn block_on<T, E: From<Error>>(future: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     // Inside a task, tokio's budget would ask for a yield that a blocked thread cannot give.
-    pollster::block_on(tokio::task::unconstrained(future))
+    let mut future = std::pin::pin!(tokio::task::unconstrained(future));
+    let alarm = Arc::new(Alarm(thread::current(), false.into()));
+    let waker = Waker::from(Arc::clone(&alarm));
+    loop {
+        if let Poll::Ready(outcome) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return outcome;
+        }
+        while !check().map(|()| alarm.1.swap(false, Acquire))? {
+            thread::park_timeout(interrupt::SLICE);
+        }
+    }
 }
 
 fn block_on_in<T>(runtime: usize, future: impl Future<Output = Result<T>>) -> Result<T> {
@@ -136,6 +218,6 @@ pub fn block_on_tasks<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Waits for requests that need sockets, timers or threads of their own.
-pub(crate) fn block_on_io<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+pub fn block_on_io<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     block_on_in(1, future)
 }

@@ -46,6 +46,20 @@ _Order: TypeAlias = Literal["asc", "desc"]
 _Visibility: TypeAlias = Literal["public", "internal"]
 _R_co = TypeVar("_R_co", bound=Record, covariant=True, default=Entity | Relation)
 
+class _Csv(TypedDict, total=False):
+    delimiter: str
+    quote: str
+    escape: str
+    comment: str
+    decimal: Literal[".", ","]
+    encoding: str
+    skip: int
+    footer: int
+    pad: bool
+    names: Sequence[str]
+    null: str | Sequence[str]
+    types: Mapping[str, Literal["text", "int", "float", "bool", "time"]]
+
 class _ArrowStream(Protocol):
     def __arrow_c_stream__(self) -> object: ...
 
@@ -490,6 +504,9 @@ class Brain(Reader):
         at: _Instant | None = None,
         snapshot: bool = False,
         allow_empty: bool = False,
+        csv: _Csv | None = None,
+        time_format: str | Mapping[str, str] | None = None,
+        storage_options: _StorageOptions | None = None,
         nulls: Literal["clear", "keep"] = "clear",
         duplicates: Literal["error", "last"] = "error",
         meta: _Dict | None = None,
@@ -497,7 +514,8 @@ class Brain(Reader):
         """Loads rows as entities, atomically. A known id is merged.
 
         Args:
-            source: Arrow data (such as a pandas or Polars frame), dicts, or Parquet files.
+            source: Arrow data (such as a pandas or Polars frame), dicts, or the path, glob or
+                URL of CSV, JSON, Parquet or Arrow files.
             id: The column of ids. Without one, they are minted.
             type_column: The column of types, in place of `type`.
             columns: The columns that become metadata. By default, all that have no other role.
@@ -508,6 +526,9 @@ class Brain(Reader):
             at: The stamp of the whole load.
             snapshot: Also remove the entities of the source's types that it lacks.
             allow_empty: Accept a snapshot with no rows.
+            csv: How CSV files are spelled, where that cannot be read off them.
+            time_format: A `strftime` pattern for times that are text, or one for each column.
+            storage_options: How to reach an s3:// source. By default, as the brain is reached.
             nulls: Whether a null cell drops its key or leaves it as it was.
             duplicates: What to do with different rows for one id and time.
             meta: Kept with the commits, for `transaction_log`.

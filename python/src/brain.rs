@@ -10,8 +10,9 @@ use pyo3::{
 
 use crate::{
     errors::{Failure, Outcome, Relay},
-    load, open, python_side,
+    open, python_side,
     reader::{Handle, Reader},
+    source,
     values::{DATA, Given, Object, datetime, from_python, gather, named, parse},
     view::View,
 };
@@ -262,11 +263,11 @@ impl Brain {
         python_side(this.py(), "_transaction", "Transaction")?.call1((this, meta, if_at_generation))
     }
 
-    /// Loads Arrow data, dicts or Parquet files as entities, atomically. With `time`, each
+    /// Loads Arrow data, dicts or files as entities, atomically. With `time`, each
     /// millisecond of rows becomes a generation with that stamp.
-    #[pyo3(signature = (source, *, id = None, id_prefix = None, r#type = None, type_column = None, columns = None, text = None, time = None, timezone = None, removed = None, at = None, snapshot = None, allow_empty = None, nulls = None, duplicates = None, meta = None))]
+    #[pyo3(signature = (source, *, id = None, id_prefix = None, r#type = None, type_column = None, columns = None, text = None, time = None, timezone = None, removed = None, at = None, snapshot = None, allow_empty = None, csv = None, time_format = None, storage_options = None, nulls = None, duplicates = None, meta = None))]
     #[pyo3(
-        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, nulls='clear', duplicates='error', meta=None)"
+        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', meta=None)"
     )]
     fn load<'py>(
         &self,
@@ -284,6 +285,9 @@ impl Brain {
         at: Given,
         snapshot: Given,
         allow_empty: Given,
+        csv: Given,
+        time_format: Given,
+        storage_options: Given,
         nulls: Given,
         duplicates: Given,
         meta: Given,
@@ -301,12 +305,15 @@ impl Brain {
             at,
             snapshot,
             allow_empty,
+            csv,
+            time_format,
             nulls,
             duplicates
         ];
-        let (options, relay) =
+        let (mut options, relay) =
             (Load { meta: meta_of(meta)?, ..parse(&given, Load::parse)? }, Relay::default());
-        let source = load::source(source, &options, &relay)?;
+        options.source.storage_options = open::storage_options_of(storage_options)?;
+        let source = source::source(source, &options.reading(), &relay)?;
         let LoadReport { added, updated, removed, unchanged, generation } =
             py.detach(|| self.0.load(source, options)).map_err(|error| relay.receive(error))?;
         Ok(python_side(py, "_types", "LoadReport")?

@@ -5,11 +5,11 @@
 mod brain;
 mod counts;
 mod errors;
-mod load;
 mod open;
 mod portable;
 mod reader;
 mod records;
+mod source;
 mod stream;
 mod tables;
 mod values;

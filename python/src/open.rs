@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::Brain,
     errors::Outcome,
-    load,
+    source,
     values::{Given, Object, Use, from_python, named, parse},
 };
 
@@ -30,7 +30,7 @@ fn clock_from(callable: &Object<'_>) -> Outcome<Clock> {
 }
 
 pub(crate) fn place(url: &Object<'_>) -> Outcome<String> {
-    Ok(load::path(url).ok_or_else(|| {
+    Ok(source::path(url).ok_or_else(|| {
         Error::argument(format!("a {} is not a place", url.get_type()), "give a path or a URL")
     })?)
 }

@@ -25,6 +25,7 @@ mod load;
 mod portable;
 mod read;
 mod record;
+mod source;
 mod table;
 mod time;
 mod upkeep;
@@ -38,10 +39,11 @@ pub use brainlake_sql::{
     limits, time as instants,
 };
 pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
-pub use load::{Load, LoadReport, Source};
+pub use load::{Load, LoadReport};
 pub use portable::Partition;
 pub use read::{Aggregate, Counts, Find, Order, Params, Related, Select, Sql};
 pub use record::{Entity, Record, Relation};
+pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
 pub use time::{Diff, History, IdChanges, Point, Touched, Version};
 pub use write::{Content, IfExists, Op, mint_id};

@@ -4,11 +4,9 @@
 //! that fit in memory, each with all the rows of its ids. Every piece is `resolve`d against the
 //! brain, which tells which milliseconds become generations, and is then written as a layer.
 
-mod cells;
 mod merge;
 mod resolve;
 mod rows;
-mod source;
 mod spool;
 
 use std::collections::BTreeSet;
@@ -27,11 +25,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use resolve::{Resolved, Resolver};
 use rows::Intake;
-pub use source::Source;
 use spool::Spool;
 
 use crate::{
-    Brain, Point, Select,
+    Brain, Point, Reading, Select, Source, SourceOptions,
     write::{Overlay, Txn, check_name, settle},
 };
 
@@ -68,6 +65,8 @@ pub struct Load {
     pub last_duplicate: bool,
     /// The `meta` of each generation.
     pub meta: Option<Map>,
+    /// How the source is spelled and reached.
+    pub source: SourceOptions,
 }
 
 /// What a load did, in rows.
@@ -104,7 +103,21 @@ impl Load {
             keep_nulls: given.choice("nulls", &[("clear", false), ("keep", true)])?.unwrap_or(false),
             last_duplicate: given.choice("duplicates", &[("error", false), ("last", true)])?.unwrap_or(false),
             meta: given.dict("meta")?,
+            source: SourceOptions::parse(given)?,
         })
+    }
+
+    /// What this load wants of its source.
+    pub fn reading(&self) -> Reading {
+        Reading {
+            options: self.source.clone(),
+            texts: [&self.id, &self.type_column, &self.text].into_iter().flatten().cloned().collect(),
+            time: self.time.clone(),
+            removed: self.removed.clone(),
+            columns: self.columns.clone(),
+            timezone: self.timezone,
+            type_: self.type_column.is_none().then(|| self.type_.clone().unwrap_or_else(|| "thing".into())),
+        }
     }
 
     fn check(&mut self, now: Stamp) -> Result<()> {
@@ -164,7 +177,8 @@ impl Brain {
         let now = self.stamp()?;
         load.check(now)?;
         let (mut intake, mut spool) = (Intake::new(&load, now), Spool::new(self.store().layer_budget()));
-        source.read(&mut intake, &mut |block| spool.push(block))?;
+        source.read(self, &load.reading(), &mut |chunk| spool.push(intake.chunk(chunk)?))?;
+        intake.check_dicts()?;
         if load.snapshot && intake.rows == 0 && !load.allow_empty {
             return Err(Error::data(
                 "the snapshot is empty, and would remove every entity of its type",

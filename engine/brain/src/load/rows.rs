@@ -14,21 +14,19 @@ use brainlake_sql::{Error, Kind, Map, Result, Stamp, Text, Value, limits, system
 use brainlake_store::columns::{Block, Column, Lane, slot};
 use indexmap::IndexSet;
 
-use super::{
-    Load,
-    cells::{self, Cells},
+use super::Load;
+use crate::{
+    source::{
+        Chunk, at_row,
+        cells::{self, Cells},
+    },
+    write::{check_name, mint_id, settle},
 };
-use crate::write::{check_name, mint_id, settle};
 
 /// The row's exact time: microseconds, and any nanoseconds beyond them.
 pub(super) const TIME: [usize; 2] = [slot::UNTIL, slot::KEY];
 /// True where the row removes its id.
 pub(super) const REMOVES: usize = slot::ENDS;
-
-/// Rows count from 1.
-pub(super) fn at_row(error: Error, row: usize) -> Error {
-    error.within(format_args!("row {row}")).with("row", row as i64)
-}
 
 pub(super) fn check_past(stamp: Stamp, now: Stamp) -> Result<()> {
     if stamp <= now {
@@ -39,7 +37,7 @@ pub(super) fn check_past(stamp: Stamp, now: Stamp) -> Result<()> {
 }
 
 /// The columns of a schema that give the id, type, time and removal, and those that are stored.
-pub(super) struct Roles {
+struct Roles {
     special: [Option<usize>; 4],
     stored: Vec<(Text, usize)>,
 }
@@ -94,7 +92,18 @@ impl<'a> Intake<'a> {
         }
     }
 
-    pub(super) fn roles(&mut self, schema: &Schema) -> Result<Roles> {
+    pub(super) fn chunk(&mut self, chunk: Chunk) -> Result<Block> {
+        match chunk {
+            Chunk::Batch(batch) => {
+                let roles = self.roles(batch.schema_ref())?;
+                self.unmet.clear();
+                self.batch(&roles, &batch)
+            }
+            Chunk::Dicts(rows) => self.dicts(rows),
+        }
+    }
+
+    fn roles(&mut self, schema: &Schema) -> Result<Roles> {
         let names = || schema.fields().iter().map(|field| field.name().as_str());
         let mut seen = BTreeSet::new();
         if let Some(name) = names().find(|name| !seen.insert(*name)) {
@@ -124,7 +133,7 @@ impl<'a> Intake<'a> {
         Ok(Roles { special, stored })
     }
 
-    pub(super) fn batch(&mut self, roles: &Roles, batch: &RecordBatch) -> Result<Block> {
+    fn batch(&mut self, roles: &Roles, batch: &RecordBatch) -> Result<Block> {
         let (len, zone) = (batch.num_rows(), self.zone);
         let in_column = |index: usize, error: Error| {
             error.within(format_args!("the column {:?}", batch.schema_ref().field(index).name()))
@@ -170,7 +179,7 @@ impl<'a> Intake<'a> {
         )
     }
 
-    pub(super) fn dicts(&mut self, mut rows: Vec<Map>) -> Result<Block> {
+    fn dicts(&mut self, mut rows: Vec<Map>) -> Result<Block> {
         self.unmet.retain(|name| rows.iter().all(|row| row.get(name).is_none()));
         for (at, row) in rows.iter_mut().enumerate() {
             settle(row).map_err(|error| self.at(error, at))?;

@@ -19,3 +19,4 @@ pub use compare::Pair;
 pub(crate) use intern::padded;
 pub(crate) use layout::Address;
 pub use layout::{Lane, Layout, slot};
+pub use read::from_values;

@@ -110,7 +110,8 @@ fn shaped(lanes: Vec<(Kind, Column)>, shape: &Shape, len: usize) -> Result<Array
     Ok(merged.unwrap_or_else(|| new_null_array(&data_type, len)))
 }
 
-fn from_values(values: Vec<Value>, shape: &Shape) -> Result<ArrayRef> {
+/// A column of the shape.
+pub fn from_values(values: Vec<Value>, shape: &Shape) -> Result<ArrayRef> {
     match shape {
         Shape::Json => {
             Column::from_texts(values.iter().map(|value| (!value.is_null()).then(|| value.to_json())))?

@@ -1,13 +1,18 @@
-//! Where a load's rows come from.
+//! Where rows come from: Arrow data, dicts and files.
+
+pub(crate) mod cells;
+mod options;
+mod table;
 
 use std::{fs::File, path::PathBuf};
 
-use arrow::array::RecordBatchReader;
+use arrow::array::{RecordBatch, RecordBatchReader};
 use brainlake_sql::{Error, Map, Result};
-use brainlake_store::{Place, columns::Block};
+use brainlake_store::Place;
+pub use options::{Csv, CsvType, Reading, SourceOptions, TimeFormat};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::rows::Intake;
+use crate::Reader;
 
 const BATCH_ROWS: usize = 16_384;
 
@@ -21,7 +26,19 @@ pub enum Source {
     Path(String),
 }
 
-type Sink<'a> = &'a mut dyn FnMut(Block) -> Result<()>;
+/// Some rows of a source. Each batch may have another schema, and an empty one says which columns
+/// there are.
+pub(crate) enum Chunk {
+    Batch(RecordBatch),
+    Dicts(Vec<Map>),
+}
+
+type Sink<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
+
+/// Rows count from 1.
+pub(crate) fn at_row(error: Error, row: usize) -> Error {
+    error.within(format_args!("row {row}")).with("row", row as i64)
+}
 
 fn unreadable(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
     Error::data(
@@ -54,26 +71,24 @@ fn files(pattern: &str) -> Result<Vec<PathBuf>> {
     if found.is_empty() { Err(missing()) } else { Ok(found) }
 }
 
-fn read_batches(
-    reader: impl RecordBatchReader,
-    name: &str,
-    intake: &mut Intake<'_>,
-    sink: Sink<'_>,
-) -> Result<()> {
-    let roles = intake.roles(&reader.schema())?;
+fn read_batches(reader: impl RecordBatchReader, name: &str, sink: Sink<'_>) -> Result<()> {
+    sink(Chunk::Batch(RecordBatch::new_empty(reader.schema())))?;
     for batch in reader {
         let batch = batch.map_err(|cause| unreadable(name, cause))?;
         for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-            sink(intake.batch(&roles, &batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?)?;
+            sink(Chunk::Batch(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start))))?;
         }
     }
     Ok(())
 }
 
 impl Source {
-    pub(super) fn read(self, intake: &mut Intake<'_>, sink: Sink<'_>) -> Result<()> {
+    pub(crate) fn read(self, _brain: &Reader, reading: &Reading, sink: Sink<'_>) -> Result<()> {
+        if !matches!(reading.options, SourceOptions { csv: None, time_format: None, storage_options: None }) {
+            return Err(Error::argument("an option does not apply to this source", "leave it out"));
+        }
         match self {
-            Self::Arrow(reader) => read_batches(reader, "the source", intake, sink),
+            Self::Arrow(reader) => read_batches(reader, "the source", sink),
             Self::Path(pattern) => files(&pattern)?.iter().try_for_each(|path| {
                 let name = path.display().to_string();
                 let open = || {
@@ -84,20 +99,19 @@ impl Source {
                 read_batches(
                     open().map_err(|cause| unreadable(format_args!("{name}, as Parquet,"), cause))?,
                     &name,
-                    intake,
                     sink,
                 )
             }),
-            Self::Dicts(mut dicts) => loop {
-                let numbered = (intake.rows + 1..).zip(dicts.by_ref().take(BATCH_ROWS / 4));
-                let rows = numbered
-                    .map(|(row, dict)| dict.map_err(|error| super::rows::at_row(error, row)))
-                    .collect::<Result<Vec<_>>>()?;
-                if rows.is_empty() {
-                    return intake.check_dicts();
+            Self::Dicts(dicts) => {
+                let mut dicts = dicts.zip(1..).map(|(dict, row)| dict.map_err(|error| at_row(error, row)));
+                loop {
+                    let rows = dicts.by_ref().take(BATCH_ROWS / 4).collect::<Result<Vec<_>>>()?;
+                    if rows.is_empty() {
+                        return Ok(());
+                    }
+                    sink(Chunk::Dicts(rows))?;
                 }
-                sink(intake.dicts(rows)?)?;
-            },
+            }
         }
     }
 }

@@ -1,29 +1,55 @@
 //! From Arrow arrays of any type to values of ours. What cannot be kept exactly is refused.
 
+use std::sync::Arc;
+
 use arrow::{
-    array::{Array, AsArray, Int64Array},
+    array::{Array, ArrayRef, AsArray, Int64Array, StructArray},
     buffer::NullBuffer,
     compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, Int64Type, TimeUnit},
+    datatypes::{DataType, Field, Int64Type, TimeUnit},
 };
-use brainlake_sql::{Error, Kind, Result, Value, limits, time};
-use brainlake_store::columns::Column;
+use brainlake_sql::{Error, Kind, Result, Shape, Traits, Value, limits, time};
+use brainlake_store::columns::{self, Column};
 
 /// A column of a source, as a lane for each kind of value in it.
-pub(super) type Cells = Vec<(Kind, Column)>;
+pub(crate) type Cells = Vec<(Kind, Column)>;
 
-pub(super) fn from_values(values: &[Value]) -> Result<Cells> {
+pub(crate) fn from_values(values: &[Value]) -> Result<Cells> {
     let kinds = Kind::ALL
         .into_iter()
         .filter(|kind| *kind != Kind::Null && values.iter().any(|value| value.kind() == *kind));
     kinds.map(|kind| Ok((kind, Column::from_cells(kind, values.len(), values.iter().enumerate())?))).collect()
 }
 
-pub(super) fn value(cells: &Cells, row: usize) -> Result<Value> {
+pub(crate) fn value(cells: &Cells, row: usize) -> Result<Value> {
     cells.iter().find_map(|(kind, column)| column.value(*kind, row).transpose()).unwrap_or(Ok(Value::Null))
 }
 
-fn cast(array: &dyn Array, to: &DataType) -> Result<arrow::array::ArrayRef> {
+/// Values that no one Arrow type holds travel as tagged JSON, in a struct with this one field.
+const MIXED: &str = "brainlake.tagged";
+
+pub(super) fn is_mixed(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(fields) if fields.len() == 1 && fields[0].name() == MIXED)
+}
+
+/// An array from which these very values are read back.
+pub(super) fn to_array(values: Vec<Value>) -> Result<ArrayRef> {
+    let shape = values.iter().fold(Traits::default(), |all, value| all | Traits::of(value)).shape();
+    let scalar = if let Shape::List(item) = &shape { &**item } else { &shape };
+    if matches!(scalar, Shape::Empty | Shape::Only(_)) {
+        return columns::from_values(values, &shape);
+    }
+    let texts = Column::from_texts(values.iter().map(|value| (!value.is_null()).then(|| value.to_tagged())))?
+        .into_array(&DataType::Utf8)?;
+    let (field, nulls) = (Field::new(MIXED, DataType::Utf8, true), texts.nulls().cloned());
+    Ok(Arc::new(StructArray::try_new(vec![field].into(), vec![texts], nulls)?))
+}
+
+pub(crate) fn to_values(array: &dyn Array, zone: time::Tz) -> Result<Vec<Value>> {
+    values(array, zone, 0)
+}
+
+fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let refuse = |cause| {
         Error::data(format!("a value cannot be kept exactly: {cause}"), "cast the column to a string")
     };
@@ -31,7 +57,7 @@ fn cast(array: &dyn Array, to: &DataType) -> Result<arrow::array::ArrayRef> {
 }
 
 /// A timestamp array's microseconds, and the nanoseconds left over if it counts those.
-pub(super) fn instants(
+pub(crate) fn instants(
     array: &dyn Array,
     zone: time::Tz,
 ) -> Result<Option<(Int64Array, Option<Int64Array>)>> {
@@ -53,7 +79,7 @@ pub(super) fn instants(
 }
 
 /// Naive times are read in `zone`.
-pub(super) fn from_array(array: &dyn Array, zone: time::Tz) -> Result<Cells> {
+pub(crate) fn from_array(array: &dyn Array, zone: time::Tz) -> Result<Cells> {
     lanes(array, zone, 0)
 }
 
@@ -134,6 +160,18 @@ fn composites(array: &dyn Array, zone: time::Tz, depth: usize) -> Result<Vec<Val
                 .iter()
                 .map(|text| text.map_or(Ok(Value::Null), Value::from_decimal))
                 .collect();
+        }
+        mixed if is_mixed(mixed) => {
+            let read = |text: &str| {
+                let mut value = Value::from_tagged(text)?;
+                value.settle(depth + 1).map(|()| value)
+            };
+            let texts = cast(array.as_struct().column(0), &DataType::Utf8)?;
+            texts
+                .as_string::<i32>()
+                .iter()
+                .map(|text| text.map_or(Ok(Value::Null), read))
+                .collect::<Result<_>>()?
         }
         DataType::List(item)
         | DataType::LargeList(item)

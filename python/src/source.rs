@@ -1,8 +1,8 @@
-//! What `load` accepts as a source.
+//! From a Python object to a source of rows.
 
 use std::collections::VecDeque;
 
-use brainlake::{Error, Load, Map, Source, Text, Value, instants};
+use brainlake::{Error, Map, Reading, Source, Text, Value, instants};
 use pyo3::{
     prelude::*,
     types::{PyBytes, PyDict, PyIterator, PyMapping, PyString},
@@ -78,7 +78,7 @@ pub(crate) fn path(object: &Object<'_>) -> Option<String> {
     object.extract::<std::path::PathBuf>().ok()?.into_os_string().into_string().ok()
 }
 
-pub(crate) fn source(object: &Object<'_>, load: &Load, relay: &Relay) -> Outcome<Source> {
+pub(crate) fn source(object: &Object<'_>, reading: &Reading, relay: &Relay) -> Outcome<Source> {
     if let Some(reader) = stream::import(object)? {
         return Ok(Source::Arrow(Box::new(reader)));
     }
@@ -94,14 +94,12 @@ pub(crate) fn source(object: &Object<'_>, load: &Load, relay: &Relay) -> Outcome
         "give Arrow data (such as a pandas or Polars frame), a list of dicts, or the path of a Parquet file";
     let rows =
         rows.ok_or_else(|| Error::argument(format!("a {} cannot be loaded", object.get_type()), help))?;
-    let roles = [&load.id, &load.type_column, &load.text, &load.removed, &load.time].into_iter().flatten();
-    let wanted = load.columns.as_ref().map(|columns| columns.iter().chain(roles).cloned().collect());
-    let zone = load.timezone.unwrap_or(instants::Tz::UTC);
+    let wanted = reading.columns.is_some().then(|| reading.named().cloned().collect());
     Ok(Source::Dicts(Box::new(Dicts {
         rows: rows.unbind(),
         ready: VecDeque::new(),
-        zone,
-        time: load.time.clone(),
+        zone: reading.zone(),
+        time: reading.time.clone(),
         wanted,
         relay: relay.clone(),
     })))

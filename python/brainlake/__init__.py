@@ -33,6 +33,7 @@ from brainlake._types import (
     PersistReport,
     PersistStatus,
     Receipt,
+    Tag,
     Touched,
     VerifyReport,
 )
@@ -61,6 +62,7 @@ __all__ = [
     "Relation",
     "Results",
     "Table",
+    "Tag",
     "Touched",
     "Transaction",
     "VerifyReport",

@@ -30,6 +30,7 @@ from brainlake._types import (
     PersistReport,
     PersistStatus,
     Receipt,
+    Tag,
     Touched,
     VerifyReport,
 )
@@ -39,7 +40,7 @@ _StorageOptions: TypeAlias = Mapping[str, str | bool | int]
 # A datetime must be aware, a date is its midnight in UTC, and a string is ISO 8601.
 _Instant: TypeAlias = datetime | date | str
 # An int is always a generation.
-_Point: TypeAlias = int | _Instant | View
+_Point: TypeAlias = int | _Instant | Tag | View
 _Names: TypeAlias = str | Sequence[str]
 _Dict: TypeAlias = Mapping[str, Any]
 _Order: TypeAlias = Literal["asc", "desc"]
@@ -351,6 +352,9 @@ class Reader:
             NoGenerationAtError: There is none.
         """
 
+    def tags(self) -> dict[str, int]:
+        """The generation of each tag, by name. A View leaves out those past it."""
+
     def history_bounds(self) -> HistoryBounds:
         """The oldest and the newest commit."""
 
@@ -537,6 +541,18 @@ class Brain(Reader):
             ValidationRefusedError: A row was refused, so nothing was written.
         """
 
+    def tag(self, name: str, point: _Point | None = None, *, replace: bool = False) -> int:
+        """Names a point, by default the newest generation, and gives its generation.
+
+        A tag is durable, makes no generation, and holds `compact_history` back.
+
+        Args:
+            replace: Move the tag if it names another generation, which is otherwise refused.
+        """
+
+    def untag(self, name: str) -> None:
+        """Drops a tag, which must exist."""
+
     def generation(self) -> int:
         """The newest generation, which is 0 in a new brain."""
 
@@ -562,8 +578,8 @@ class Brain(Reader):
         """Gives up the history before a point, for good.
 
         Returns:
-            The horizon: the oldest generation that can still be read. This process's unreleased
-            Views hold it back.
+            The horizon: the oldest generation that can still be read. Tags and this process's
+            unreleased Views hold it back.
         """
 
     def persist(
@@ -623,6 +639,12 @@ class View(Reader):
 
     def since(self, older: _Point) -> Touched:
         """The ids written after an older View or point, up to this View."""
+
+    def with_(self, ops: Iterable[_Dict]) -> View:
+        """This View as it would be after a transaction of `ops`. Nothing is written.
+
+        The answer takes the next generation's number, has a `receipt`, and cannot be pickled.
+        """
 
     def release(self) -> None:
         """Ends the View's use. Reads on it are refused from then on."""

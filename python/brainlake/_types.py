@@ -79,6 +79,13 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True)
+class Tag:
+    """The point that `Brain.tag` gave a name to, as in `brain.as_of(Tag("audit"))`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Touched:
     """The ids that were written in a stretch of generations, each list in order."""
 

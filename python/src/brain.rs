@@ -19,7 +19,7 @@ use crate::{
 
 /// An open brain. Threads may share it, and any number of processes may open the same one.
 #[pyclass(frozen, extends = Reader, module = "brainlake")]
-pub(crate) struct Brain(Arc<brainlake::Brain>);
+pub(crate) struct Brain(pub Arc<brainlake::Brain>);
 
 /// The items of any iterable but a string or a dict, which would give their letters or keys.
 pub(crate) fn items<'py>(list: &Object<'py>, name: &str) -> Outcome<Vec<Object<'py>>> {
@@ -33,7 +33,7 @@ pub(crate) fn items<'py>(list: &Object<'py>, name: &str) -> Outcome<Vec<Object<'
 }
 
 /// Reads ops from dicts. Without a `name` for them all, each says its own under "op".
-fn ops(list: &Object<'_>, name: Option<&str>) -> Outcome<Vec<Op>> {
+pub(crate) fn ops(list: &Object<'_>, name: Option<&str>) -> Outcome<Vec<Op>> {
     let op = |item: &Object<'_>| -> Outcome<Op> {
         let mut arguments = match from_python(item, DATA)? {
             Value::Dict(arguments) => arguments,

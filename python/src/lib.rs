@@ -12,6 +12,7 @@ mod records;
 mod source;
 mod stream;
 mod tables;
+mod tags;
 mod values;
 mod view;
 

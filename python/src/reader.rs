@@ -5,7 +5,8 @@ use std::sync::Arc;
 use brainlake::{Aggregate, Find, Params, Point, Related, Select, Sql, Text, Tiers, Touched, Value};
 use pyo3::{
     prelude::*,
-    types::{PyDict, PyList, PyString, PyTuple},
+    sync::PyOnceLock,
+    types::{PyDict, PyList, PyString, PyTuple, PyType},
 };
 
 use crate::{
@@ -46,13 +47,17 @@ impl Reader {
     }
 
     pub(crate) fn point(&self, object: &Object<'_>) -> Outcome<Point> {
-        match object.cast_exact::<View>() {
-            Ok(view) => Ok(View::inner(view)?.point_in(self.inner())?),
-            Err(_) => Ok(Point::parse(&from_python(object, Use::Argument)?)?),
+        static TAG: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        if let Ok(view) = object.cast_exact::<View>() {
+            return Ok(View::inner(view)?.point_in(self.inner())?);
         }
+        if object.get_type().is(TAG.import(object.py(), "brainlake._types", "Tag")?) {
+            return Ok(Point::Tag(values::name_of(&object.getattr("name")?)?));
+        }
+        Ok(Point::parse(&from_python(object, Use::Argument)?)?)
     }
 
-    fn maybe_point(&self, object: Given<'_, '_>) -> Outcome<Option<Point>> {
+    pub(crate) fn maybe_point(&self, object: Given<'_, '_>) -> Outcome<Option<Point>> {
         object.map(|object| self.point(object)).transpose()
     }
 }

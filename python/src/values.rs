@@ -280,6 +280,12 @@ pub(crate) fn id<'a>(object: &'a Object<'_>) -> Outcome<&'a str> {
     })
 }
 
+/// The name of a tag or an aggregate.
+pub(crate) fn name_of(object: &Object<'_>) -> Outcome<Text> {
+    let name = parse(&[("name", Some(object))], |given| given.text("name"))?;
+    Ok(name.ok_or_else(|| Error::argument("the name is None", "give a string"))?)
+}
+
 pub(crate) fn instant(object: &Object<'_>) -> Outcome<Stamp> {
     Ok(Point::instant(&from_python(object, Use::Argument)?)?)
 }

@@ -58,6 +58,12 @@ impl View {
         touched(this.py(), this.py().detach(|| view.since(older))?)
     }
 
+    /// This View as it would be after a transaction of `ops`. Nothing is written.
+    fn with_<'py>(this: &Bound<'py, Self>, ops: &Object<'py>) -> Outcome<Bound<'py, Self>> {
+        let (view, ops) = (Self::inner(this)?, crate::brain::ops(ops, None)?);
+        Self::wrap(this.py(), this.py().detach(|| view.with(ops))?)
+    }
+
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<(Object<'py>, (String,))> {
         Ok((python_side(this.py(), "_brainlake", "restore_view")?, (Self::inner(this)?.encode()?,)))
     }

@@ -81,6 +81,8 @@ pub struct Binder<'a> {
     catalogue: &'a Catalogue,
     pub scope: Scope,
     pub inputs: Inputs,
+    /// Accepts bare names that no row has carried, for a question that is asked again and again.
+    pub lenient: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -88,7 +90,7 @@ impl<'a> Binder<'a> {
         if let Some(types) = &mut scope.types {
             types.sort();
         }
-        Self { catalogue, scope, inputs: Inputs::default() }
+        Self { catalogue, scope, inputs: Inputs::default(), lenient: false }
     }
 
     /// Whether a row outside the scope's tiers could turn up.
@@ -106,7 +108,7 @@ impl<'a> Binder<'a> {
         let resolves = if system::is_reserved(name) {
             self.scalars().any(|scalar| scalar == name)
         } else {
-            lenient || self.catalogue.knows(name) || self.catalogue.is_empty()
+            lenient || self.lenient || self.catalogue.knows(name) || self.catalogue.is_empty()
         };
         if resolves { Ok(()) } else { Err(self.unresolvable(name)) }
     }

@@ -121,12 +121,12 @@ impl Catalogue {
         [&self.entities, &self.relations][kind as usize]
     }
 
-    fn covers(&self, kind: RecordKind, name: &str, type_: &str, (tier, _, traits): Sighting) -> bool {
+    fn covers(&self, kind: RecordKind, name: &str, type_: &str, (tier, since, traits): Sighting) -> bool {
         let sightings = self.fields(kind).get(name).and_then(|types| types.get(type_));
         let known = sightings
             .into_iter()
             .flatten()
-            .filter(|sighting| sighting.0 == tier)
+            .filter(|sighting| sighting.0 == tier && sighting.1 <= since)
             .map(|sighting| sighting.2)
             .reduce(|a, b| a | b);
         known.is_some_and(|known| known | traits == known)
@@ -159,6 +159,18 @@ impl Catalogue {
 
     pub fn absorb(&mut self, other: &Self) {
         other.sightings().for_each(|(kind, name, type_, sighting)| self.observe(kind, name, type_, sighting));
+    }
+
+    /// A copy in which what was first seen after a generation is still known, but lies in no scope.
+    pub fn frozen_at(&self, generation: Generation) -> Self {
+        let mut frozen = self.clone();
+        let types = frozen.entities.values_mut().chain(frozen.relations.values_mut());
+        for sighting in
+            types.flat_map(BTreeMap::values_mut).flatten().filter(|sighting| sighting.1 > generation)
+        {
+            sighting.1 = Generation::MAX;
+        }
+        frozen
     }
 
     /// Whether absorbing `other` would change nothing.

@@ -15,6 +15,9 @@ const fn limit(most: usize, what: &'static str, unit: &'static str, remedy: &'st
 }
 
 pub const ID: Limit = limit(1 << 10, "an id", "bytes", "use a shorter id, such as a hash of this one");
+pub const NAME: Limit = limit(1 << 10, "a name", "bytes", "use a shorter one");
+pub const TIMELINE: Limit =
+    limit(100_000, "a timeline", "points", "take longer steps, or narrow it with start and end");
 pub const RECORD: Limit = limit(16 << 20, "a record", "bytes", "split it into several entities");
 pub const COMMIT: Limit = limit(512 << 20, "a commit", "bytes", "commit in parts, or use load");
 pub const DEPTH: Limit = limit(64, "a value or filter", "levels", "nest it less deeply");

@@ -11,7 +11,7 @@ use std::{
 
 use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp, Text, time};
 use brainlake_store::{
-    Place, Settings, Snapshot, Store,
+    Batch, Place, Settings, Snapshot, Store, WhatIf,
     runtime::{self, PerProcess, interrupt},
 };
 use hashbrown::{HashMap, hash_map::Entry};
@@ -37,6 +37,7 @@ pub struct Options {
 struct Shared {
     store: PerProcess<Arc<Store>>,
     url: String,
+    clock: Option<Clock>,
     /// How many views that are not released there are of each generation.
     pins: PerProcess<Mutex<HashMap<Generation, usize>>>,
 }
@@ -82,6 +83,8 @@ fn handles_on(url: &str, brain: &str) -> impl Iterator<Item = Arc<Shared>> {
 pub struct Reader {
     shared: Arc<Shared>,
     pin: Option<Generation>,
+    /// The generations up to the pin that were never committed.
+    what_if: Option<Arc<WhatIf>>,
     released: AtomicBool,
 }
 
@@ -103,7 +106,44 @@ impl Reader {
 
     #[inline]
     pub(crate) fn read<T>(&self, question: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        self.store().read(self.pin()?, question)
+        self.read_at(self.pin()?, question)
+    }
+
+    /// Answers a question as of one of this reader's generations.
+    #[inline]
+    pub(crate) fn read_at<T>(
+        &self,
+        generation: Option<Generation>,
+        mut question: impl FnMut(&Snapshot) -> Result<T>,
+    ) -> Result<T> {
+        match self.what_if.as_ref().zip(generation).filter(|(what_if, at)| *at > what_if.base) {
+            None => self.store().read(generation, question),
+            Some((what_if, at)) => {
+                self.store().read(Some(what_if.base), |real| question(&what_if.over(real).at(at)))
+            }
+        }
+    }
+
+    /// Answers a question that rests on declarations, which even a view must catch up with.
+    pub(crate) fn read_declared<T>(&self, question: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        self.pin()?.map(|_| self.store().generation()).transpose()?;
+        self.read(question)
+    }
+
+    /// Whether this reader sees generations that were never committed.
+    pub(crate) fn is_what_if(&self) -> bool {
+        self.what_if.is_some()
+    }
+
+    /// Two readers mean the same by a generation's number exactly when this is the same.
+    pub(crate) fn lineage(&self) -> String {
+        let brain = self.store().brain_id();
+        self.what_if.as_ref().map_or_else(|| brain.clone(), |what_if| format!("{brain}/{:x}", what_if.id))
+    }
+
+    /// The real generation that a view must keep readable.
+    fn held(&self) -> Generation {
+        self.what_if.as_ref().map_or(self.pin.unwrap_or_default(), |what_if| what_if.base)
     }
 
     /// The oldest generation that a view in this process holds.
@@ -118,10 +158,35 @@ impl Reader {
         handles_on(url, brain).next().map(|handle| handle.store().place().clone())
     }
 
+    /// A reader of one of this reader's generations, which holds no history back.
+    pub(crate) fn at(&self, generation: Generation) -> Self {
+        let what_if = self.what_if.clone().filter(|what_if| generation > what_if.base);
+        Self { shared: Arc::clone(&self.shared), pin: Some(generation), what_if, released: false.into() }
+    }
+
     pub(crate) fn view(&self, generation: Generation) -> View {
-        *self.shared.pins().entry(generation).or_default() += 1;
-        let reader = Self { shared: Arc::clone(&self.shared), pin: Some(generation), released: false.into() };
-        View { reader, timestamp: OnceLock::new(), receipt: None }
+        View::new(self.at(generation))
+    }
+
+    /// A view of a batch that follows this reader's generation, and is not committed.
+    pub(crate) fn view_after(&self, batch: Batch) -> View {
+        let reader = self.at(batch.generation);
+        View::new(Self { what_if: Some(Arc::new(WhatIf::new(self.what_if.as_deref(), batch))), ..reader })
+    }
+
+    pub(crate) fn stamp(&self) -> Result<Stamp> {
+        let stamp = self
+            .shared
+            .clock
+            .as_ref()
+            .map_or_else(|| Ok(chrono::Utc::now().timestamp_millis()), |clock| clock())?;
+        match stamp.checked_mul(1000) {
+            Some(micros) if time::RANGE.contains(&micros) => Ok(stamp),
+            _ => Err(Error::argument(
+                format!("the clock gave {stamp}"),
+                "make it give milliseconds since the epoch",
+            )),
+        }
     }
 
     /// Where the brain is.
@@ -138,7 +203,6 @@ impl Reader {
 /// An open brain. Any number of threads may share it, and any number of processes may open it.
 pub struct Brain {
     reader: Reader,
-    clock: Option<Clock>,
     pub(crate) queue: PerProcess<Queue>,
 }
 
@@ -157,28 +221,16 @@ impl Brain {
         let shared = Arc::new(Shared {
             store: PerProcess::new(Store::open(place, settings)?),
             url: place.to_string(),
+            clock,
             pins: PerProcess::default(),
         });
         let mut handles = handles();
         handles.retain(|handle| handle.strong_count() > 0);
         handles.push(Arc::downgrade(&shared));
         Ok(Self {
-            reader: Reader { shared, pin: None, released: false.into() },
-            clock,
+            reader: Reader { shared, pin: None, what_if: None, released: false.into() },
             queue: PerProcess::default(),
         })
-    }
-
-    pub(crate) fn stamp(&self) -> Result<Stamp> {
-        let stamp =
-            self.clock.as_ref().map_or_else(|| Ok(chrono::Utc::now().timestamp_millis()), |clock| clock())?;
-        match stamp.checked_mul(1000) {
-            Some(micros) if time::RANGE.contains(&micros) => Ok(stamp),
-            _ => Err(Error::argument(
-                format!("the clock gave {stamp}"),
-                "make it give milliseconds since the epoch",
-            )),
-        }
     }
 
     /// The newest generation, which is 0 in a new brain.
@@ -210,6 +262,11 @@ pub struct View {
 }
 
 impl View {
+    fn new(reader: Reader) -> Self {
+        *reader.shared.pins().entry(reader.held()).or_default() += 1;
+        Self { reader, timestamp: OnceLock::new(), receipt: None }
+    }
+
     /// The generation that the view is pinned at.
     pub fn generation(&self) -> Generation {
         self.reader.pin.unwrap_or_default()
@@ -223,7 +280,7 @@ impl View {
         let commit = |snapshot: &Snapshot| {
             (self.generation() > 0).then(|| snapshot.commit(self.generation())).transpose()
         };
-        let stamp = self.store().read(self.reader.pin, commit)?.map(|commit| commit.timestamp);
+        let stamp = self.read_at(self.reader.pin, commit)?.map(|commit| commit.timestamp);
         Ok(*self.timestamp.get_or_init(|| stamp))
     }
 
@@ -242,7 +299,7 @@ impl View {
     /// Lets `compact_history` pass the view, as dropping it does. Reads on it are refused from then on.
     pub fn release(&self) {
         if !self.reader.released.swap(true, Relaxed)
-            && let Entry::Occupied(mut views) = self.reader.shared.pins().entry(self.generation())
+            && let Entry::Occupied(mut views) = self.reader.shared.pins().entry(self.reader.held())
         {
             *views.get_mut() -= 1;
             if *views.get() == 0 {

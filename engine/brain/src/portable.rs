@@ -33,6 +33,12 @@ pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
 impl Address {
     fn of(view: &View) -> Result<Self> {
         let (place, generation) = (view.store().place(), view.pin()?.unwrap_or_default());
+        if view.is_what_if() {
+            return Err(Error::argument(
+                "no other process can open a what-if view",
+                "send the view that it was made from, and its ops",
+            ));
+        }
         if matches!(place, Place::Memory | Place::Store(_)) {
             return Err(Error::argument(
                 format!("no other process can open {place}"),

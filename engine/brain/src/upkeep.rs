@@ -24,7 +24,7 @@ impl Brain {
         self.store().cleanup()
     }
 
-    /// Gives up the history before a point, as far as this process's views allow, and gives the
+    /// Gives up the history before a point, as far as tags and this process's views allow, and gives the
     /// oldest generation that can still be read.
     pub fn compact_history(&self, before: impl Into<Point>) -> Result<Generation> {
         let before = before.into();

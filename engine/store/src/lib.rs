@@ -6,6 +6,7 @@
 
 mod backup;
 pub mod columns;
+mod declared;
 mod diff;
 mod fetch;
 mod layer;
@@ -25,8 +26,10 @@ mod store;
 mod tail;
 mod turn;
 mod upkeep;
+mod what_if;
 
 pub use backup::{Inventory, PersistStatus};
+pub use declared::{Declaration, Declared};
 pub use diff::Differences;
 pub use fetch::Fetched;
 pub use layer::{Commit, Draft, EdgeKey, End, Staged, Versions};
@@ -37,3 +40,4 @@ pub use snapshot::{Located, Snapshot};
 pub use storage::{CacheDir, IoStats, Place};
 pub use store::{Settings, Store};
 pub use turn::Turn;
+pub use what_if::WhatIf;

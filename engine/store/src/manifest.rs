@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
+    declared::Declared,
     layer::LayerEntry,
     ledger::Ledger,
     log::{self, Position},
@@ -59,6 +60,7 @@ pub(crate) struct Manifest {
     pub layers: Vec<LayerEntry>,
     pub counts: Ledger,
     pub fields: Arc<Catalogue>,
+    pub declared: Arc<Declared>,
 }
 
 /// What a manifest's name says, so that the tail can be fetched beside it.

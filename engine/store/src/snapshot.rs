@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use parking_lot::RwLock;
 
 use crate::{
+    declared::Declared,
     layer::{Commit, Commits, EdgeKey, Entry, Layer, Segment, TimeIndex},
     tail::Tail,
 };
@@ -22,6 +23,9 @@ pub(crate) struct Shelf {
     pub fields: Arc<RwLock<Arc<Catalogue>>>,
     /// The oldest generation that can be read.
     pub horizon: Generation,
+    pub declared: Arc<Declared>,
+    /// What the layers say of later generations does not count. Only a what-if has a cap.
+    pub cap: Generation,
     pub remote: bool,
 }
 
@@ -143,7 +147,7 @@ impl Snapshot {
             return Ok(Some(Hit::Tail(row, version)));
         }
         for (run, segment) in self.segments(kind).rev() {
-            if let Some(entry) = segment.find(id, generation)? {
+            if let Some(entry) = segment.find(id, generation.min(self.shelf.cap))? {
                 return Ok(Some(Hit::Layer(run, segment, entry)));
             }
         }
@@ -207,7 +211,7 @@ impl Snapshot {
         let (mut rows, room) = (Vec::with_capacity(8), limit - recent.len());
         for (_, segment) in self.segments(kind).rev() {
             if rows.len() < room && segment.entry.born.1 > since && segment.may_hold(id, self.generation) {
-                segment.touch.visit(id, since, self.generation, |entry| {
+                segment.touch.visit(id, since, self.stored(), |entry| {
                     rows.push((&**segment, entry));
                     rows.len() < room
                 })?;
@@ -234,7 +238,7 @@ impl Snapshot {
             .filter(|(_, segment)| segment.entry.born.1 > generation && segment.may_hold(id, self.generation))
         {
             let mut first = None;
-            segment.touch.visit(id, generation, self.generation, |entry| {
+            segment.touch.visit(id, generation, self.stored(), |entry| {
                 first = Some(entry.born);
                 true
             })?;
@@ -260,7 +264,7 @@ impl Snapshot {
             self.segments(RecordKind::Relation).filter(|(_, segment)| segment.entry.born.0 <= self.generation)
         {
             if let Some(edges) = &segment.edges {
-                edges.visit_prefix(prefix.as_str(), self.generation, |key, entry| {
+                edges.visit_prefix(prefix.as_str(), self.stored(), |key, entry| {
                     drop(newest.insert(key.into(), Hit::Layer(run, segment, entry)))
                 })?;
             }
@@ -313,7 +317,7 @@ impl Snapshot {
             return Ok(generation);
         }
         let mut found =
-            self.time_indexes().rev().filter_map(|index| index.newest_at(stamp, self.generation).transpose());
+            self.time_indexes().rev().filter_map(|index| index.newest_at(stamp, self.stored()).transpose());
         found.next().unwrap_or(Ok(0))
     }
 }

@@ -52,6 +52,7 @@ impl State {
             layers,
             counts,
             fields,
+            declared,
         } = manifest;
         let open: HashMap<&str, &Arc<Layer>> =
             earlier.iter().map(|layer| (&*layer.entry.name, layer)).collect();
@@ -65,6 +66,8 @@ impl State {
             tail: empty,
             fields: Arc::new(RwLock::new(fields)),
             horizon,
+            declared,
+            cap: Generation::MAX,
             remote: files.is_remote(),
         });
         Self {
@@ -96,6 +99,7 @@ impl State {
             layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
             counts: self.counts.clone(),
             fields: Arc::clone(&self.shelf.fields.read()),
+            declared: Arc::clone(&self.shelf.declared),
         }
     }
 
@@ -117,9 +121,11 @@ impl State {
             }
             Notice::Compact { begun, replaced, .. } => *begun >= self.fence && self.find(replaced).is_some(),
             Notice::Load { begun, .. } => *begun >= self.fence && self.shelf.tail.after == self.generation,
-            Notice::Horizon { generation } => (self.shelf.horizon + 1..=self.generation).contains(generation),
+            Notice::Horizon { generation } => {
+                (self.shelf.horizon + 1..=self.shelf.declared.hold_back(self.generation)).contains(generation)
+            }
             Notice::Stubbed { given_up, .. } => *given_up == self.given_up,
-            Notice::Sweep { .. } | Notice::Hold { .. } | Notice::Close => true,
+            Notice::Declare(_) | Notice::Sweep { .. } | Notice::Hold { .. } | Notice::Close => true,
         }
     }
 
@@ -179,6 +185,7 @@ impl State {
                 self.counts.absorb(&tally);
                 self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
             }
+            Notice::Declare(declaration) => Arc::make_mut(&mut shelf.declared).apply(declaration),
             Notice::Sweep { before } => self.fence = self.fence.max(before),
             Notice::Stubbed { before, .. } => self.stubbed = self.stubbed.max(before),
             Notice::Horizon { generation } => {

@@ -92,14 +92,22 @@ impl Tail {
 
     /// The tail that is left once the generations up to `through` are in a layer.
     pub(crate) fn beyond(&self, through: Generation) -> Self {
-        let rest = Self::new(through);
-        let contents = self.contents.read();
+        self.between(through, Generation::MAX)
+    }
+
+    /// The tail as it would be if a generation were the newest, and nothing later were in a layer.
+    pub(crate) fn through(&self, newest: Generation) -> Self {
+        self.between(self.after.min(newest), newest)
+    }
+
+    fn between(&self, after: Generation, through: Generation) -> Self {
+        let (part, contents) = (Self::new(after), self.contents.read());
         contents
             .batches
             .iter()
-            .filter(|(_, batch)| batch.generation > through)
-            .for_each(|(position, batch)| rest.push(*position, Arc::clone(batch)));
-        rest
+            .filter(|(_, batch)| after < batch.generation && batch.generation <= through)
+            .for_each(|(position, batch)| part.push(*position, Arc::clone(batch)));
+        part
     }
 
     pub(crate) fn size(&self) -> Size {

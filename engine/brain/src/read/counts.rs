@@ -39,6 +39,7 @@ impl Reader {
         };
         let from_ledger = self.store().counts(pin, |generation, ledger| {
             let suffices = pin.is_none_or(|pin| pin == generation)
+                && !self.is_what_if()
                 && select.where_.is_none()
                 && select.service.is_none();
             for (class, count) in ledger.iter().filter(|(class, _)| suffices && selects(class)) {

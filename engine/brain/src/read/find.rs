@@ -180,11 +180,11 @@ impl Reader {
                 "drop the offset: the cursor is past it already",
             ));
         }
-        let Cursor { generation, last_id } = Cursor::decode(cursor, &self.store().brain_id(), find)?;
+        let Cursor { generation, last_id } = Cursor::decode(cursor, &self.lineage(), find)?;
         if self.pin()?.is_some_and(|pin| pin != generation) {
             return Err(Cursor::foreign());
         }
-        self.store().read(Some(generation), |snapshot| {
+        self.read_at(Some(generation), |snapshot| {
             let last = snapshot
                 .version(RecordKind::Entity, &last_id)?
                 .filter(|_| snapshot.generation() == generation)
@@ -224,7 +224,7 @@ impl Reader {
                 generation: snapshot.generation(),
                 last_id: Text::clone(&rows.version(places.len() - 1)?.id),
             };
-            cursor = Some(last.encode(&self.store().brain_id(), find)?);
+            cursor = Some(last.encode(&self.lineage(), find)?);
         }
         Ok((Results { kind, rows, columns, fields, cursor }, plan))
     }

@@ -107,10 +107,18 @@ impl Select {
         catalogue: &'a Catalogue,
         kind: RecordKind,
     ) -> Result<Question<'a>> {
-        let mut binder = Binder::new(
-            catalogue,
-            Scope { kind, generation: snapshot.generation(), tiers: self.tiers, types: self.type_.clone() },
-        );
+        self.bind_with(snapshot, Binder::new(catalogue, self.scope(snapshot, kind)))
+    }
+
+    pub(crate) fn scope(&self, snapshot: &Snapshot, kind: RecordKind) -> Scope {
+        Scope { kind, generation: snapshot.generation(), tiers: self.tiers, types: self.type_.clone() }
+    }
+
+    pub(crate) fn bind_with<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        mut binder: Binder<'a>,
+    ) -> Result<Question<'a>> {
         let mut filters = binder.scope_terms()?;
         for (field, names) in [(system::SUBTYPE, &self.subtype), (system::SERVICE, &self.service)] {
             filters.extend(names.as_ref().map(|names| binder.among(field, names)).transpose()?);

@@ -6,7 +6,7 @@ use arrow::{
     array::{Array, RecordBatch, StringArray, UInt32Array},
     datatypes::{DataType, Field, Schema},
 };
-use brainlake_sql::{Change, RecordKind, Result, Tiers, system};
+use brainlake_sql::{Change, Error, RecordKind, Result, Tiers, system};
 use brainlake_store::{Differences, columns::Column};
 
 use super::{Point, check_window};
@@ -139,12 +139,18 @@ impl View {
 
     /// This view's generation as a point of `reader`, which must be on the same brain.
     pub fn point_in(&self, reader: &Reader) -> Result<Point> {
-        if self.store().brain_id() == reader.store().brain_id() {
-            return Ok(self.generation().into());
+        if self.store().brain_id() != reader.store().brain_id() {
+            return Err(Error::argument(
+                format!("the view is of another brain, at {}", self.url()),
+                "give a view of this brain",
+            ));
         }
-        Err(brainlake_sql::Error::argument(
-            format!("the view is of another brain, at {}", self.url()),
-            "give a view of this brain",
-        ))
+        if self.lineage() != reader.at(self.generation()).lineage() {
+            return Err(Error::argument(
+                format!("only one of the two has the what-if generation {}", self.generation()),
+                "ask the what-if view itself, about itself or a view that it was made from",
+            ));
+        }
+        Ok(self.generation().into())
     }
 }

@@ -133,8 +133,8 @@ impl Reader {
         limit: Option<usize>,
     ) -> Result<History> {
         self.read(|snapshot| {
-            let since = since.map_or(Ok(0), |since| since.resolve(snapshot))?;
-            let until = until.map_or(Ok(snapshot.generation()), |until| until.resolve(snapshot))?;
+            let since = since.as_ref().map_or(Ok(0), |since| since.resolve(snapshot))?;
+            let until = until.as_ref().map_or(Ok(snapshot.generation()), |until| until.resolve(snapshot))?;
             check_window(since, until)?;
             history(snapshot, id, since, until, limit.unwrap_or(usize::MAX))
         })

@@ -26,8 +26,8 @@ impl Reader {
         limit: Option<usize>,
     ) -> Result<Vec<Commit>> {
         self.read(|snapshot| {
-            let start = start.map_or(Ok(snapshot.horizon()), |start| start.resolve(snapshot))?;
-            let end = end.map_or(Ok(snapshot.generation()), |end| end.resolve(snapshot))?;
+            let start = start.as_ref().map_or(Ok(snapshot.horizon()), |start| start.resolve(snapshot))?;
+            let end = end.as_ref().map_or(Ok(snapshot.generation()), |end| end.resolve(snapshot))?;
             check_window(start, end)?;
             (start.max(1)..=end)
                 .rev()

@@ -3,8 +3,9 @@
 mod diff;
 mod history;
 mod log;
+mod tags;
 
-use brainlake_sql::{Error, Generation, Result, Stamp, Value, time};
+use brainlake_sql::{Error, Generation, Result, Stamp, Text, Value, time};
 use brainlake_store::Snapshot;
 pub use diff::{Diff, IdChanges, Touched};
 pub use history::{History, Version};
@@ -12,12 +13,14 @@ pub use history::{History, Version};
 use crate::{Reader, View};
 
 /// A moment in a brain's history.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Point {
     /// A generation, from 0 to the newest.
     Generation(Generation),
     /// The newest generation stamped at or before this time.
     Instant(Stamp),
+    /// The generation that has this name.
+    Tag(Text),
 }
 
 impl From<Generation> for Point {
@@ -38,7 +41,7 @@ impl Point {
 
     /// Reads a datetime, a date (midnight UTC) or an ISO string (UTC unless it has an offset).
     pub fn instant(value: &Value) -> Result<Stamp> {
-        let help = "give an aware datetime, a date, or an ISO string such as \"2026-06-01T12:00:00Z\"";
+        let help = "give an aware datetime, a date, or an ISO string such as \"2026-06-01T12:00:00Z\". A tag is Tag(name)";
         time::instant(value)
             .map(time::stamp)
             .ok_or_else(|| Error::argument(format!("{} is not an instant", value.brief()), help))
@@ -46,13 +49,14 @@ impl Point {
 
     /// The generation, which must not have been given up.
     #[inline]
-    pub(crate) fn resolve(self, snapshot: &Snapshot) -> Result<Generation> {
+    pub(crate) fn resolve(&self, snapshot: &Snapshot) -> Result<Generation> {
         snapshot.check_kept(self.generation_in(snapshot)?)
     }
 
     #[inline]
-    pub(crate) fn generation_in(self, snapshot: &Snapshot) -> Result<Generation> {
-        match self {
+    pub(crate) fn generation_in(&self, snapshot: &Snapshot) -> Result<Generation> {
+        match *self {
+            Self::Tag(ref name) => tags::tagged(snapshot, name),
             Self::Instant(stamp) => snapshot.generation_at(stamp),
             Self::Generation(generation) if (0..=snapshot.generation()).contains(&generation) => {
                 Ok(generation)
@@ -85,14 +89,16 @@ impl Reader {
     /// A view of the brain at a point or, with `exclusive`, just before it.
     pub fn as_of(&self, point: impl Into<Point>, exclusive: bool) -> Result<View> {
         let point = point.into();
-        let generation = self.read(|snapshot| match (point, exclusive) {
+        let resolve = |snapshot: &Snapshot| match (&point, exclusive) {
             (_, false) => point.resolve(snapshot),
             (Point::Instant(stamp), true) => Point::Instant(stamp.saturating_sub(1)).resolve(snapshot),
-            (Point::Generation(0), true) => {
-                Err(Error::argument("there is no generation before 0", "leave out exclusive"))
-            }
-            (Point::Generation(_), true) => snapshot.check_kept(point.resolve(snapshot)? - 1),
-        })?;
+            (_, true) => match point.resolve(snapshot)? {
+                0 => Err(Error::argument("there is no generation before 0", "leave out exclusive")),
+                generation => snapshot.check_kept(generation - 1),
+            },
+        };
+        let generation =
+            if matches!(point, Point::Tag(_)) { self.read_declared(resolve) } else { self.read(resolve) }?;
         Ok(self.view(generation))
     }
 }

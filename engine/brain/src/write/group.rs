@@ -61,7 +61,7 @@ impl Queue {
 
 impl Request {
     /// Applies the ops after those of the `earlier` transactions, the last of which made `newest`.
-    fn apply(
+    pub(super) fn apply(
         &self,
         snapshot: &Snapshot,
         earlier: &Overlay,

@@ -3,6 +3,7 @@
 mod group;
 mod op;
 mod txn;
+mod what_if;
 
 use brainlake_sql::{Generation, Map, Result, Text};
 pub(crate) use group::Queue;

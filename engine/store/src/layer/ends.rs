@@ -43,6 +43,15 @@ impl Ends {
         }
     }
 
+    /// Only those up to a generation.
+    pub(crate) fn through(self: Arc<Self>, cap: Generation) -> Arc<Self> {
+        if self.latest <= cap {
+            return self;
+        }
+        let ends = self.rows.iter().copied().zip(self.until.iter().copied());
+        Arc::new(Self::new(ends.filter(|(_, until)| *until <= cap).collect()))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }

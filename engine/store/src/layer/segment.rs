@@ -57,6 +57,14 @@ pub(crate) struct PageSpan {
     pub removals: (bool, bool),
 }
 
+impl PageSpan {
+    /// The same, where an end after `cap` is no end.
+    pub(crate) fn capped(self, cap: Generation) -> Self {
+        let open = |until| if until > cap { Generation::MAX } else { until };
+        Self { until: (open(self.until.0), open(self.until.1)), ..self }
+    }
+}
+
 struct Contents {
     layout: Arc<Layout>,
     /// The file's column for each slot.

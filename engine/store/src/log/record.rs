@@ -21,7 +21,7 @@ use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Resul
 use serde::{Deserialize, Serialize};
 
 use super::Position;
-use crate::{layer::LayerEntry, ledger::Ledger};
+use crate::{declared::Declaration, layer::LayerEntry, ledger::Ledger};
 
 /// The after-image of one id.
 #[derive(Clone, Debug)]
@@ -73,6 +73,7 @@ pub(crate) enum Notice {
         tally: Ledger,
         fields: Catalogue,
     },
+    Declare(Declaration),
     /// No job that began before this position may commit, so the files of such jobs can go.
     Sweep {
         before: Position,

@@ -60,8 +60,8 @@ impl TableProvider for CommitsTable {
         _: Option<usize>,
     ) -> Outcome<Arc<dyn ExecutionPlan>> {
         let mut ranges = Vec::new();
-        for index in self.0.time_indexes().filter(|index| index.first <= self.0.generation) {
-            ranges.extend(index.ranges()?.filter(|[generations, _]| generations.0 <= self.0.generation));
+        for index in self.0.time_indexes().filter(|index| index.first <= self.0.stored()) {
+            ranges.extend(index.ranges()?.filter(|[generations, _]| generations.0 <= self.0.stored()));
         }
         let of = |name: &str, end: usize| {
             let (at, field) = SCHEMA.column_with_name(name).filter(|(at, _)| *at < 2)?;
@@ -94,9 +94,9 @@ struct Pages {
     pages: Vec<i64>,
 }
 
-fn batch(commits: &Commits, snapshot: &Snapshot) -> Result<RecordBatch> {
+fn batch(commits: &Commits, snapshot: &Snapshot, through: i64) -> Result<RecordBatch> {
     let row = |generation: i64| (generation - commits.first).clamp(0, commits.stamps.len() as i64) as usize;
-    let rows = row(snapshot.horizon())..row(snapshot.generation + 1);
+    let rows = row(snapshot.horizon())..row(through + 1);
     let meta = rows
         .clone()
         .map(|row| Ok(commits.at(row)?.meta.map(|meta| Value::Dict(meta).to_json())))
@@ -132,7 +132,7 @@ impl PartitionStream for Pages {
                 || snapshot.shelf.tail.commits(snapshot.generation).map(Arc::new),
                 |first| snapshot.time_page(first),
             )?;
-            Ok(batch(&commits, &snapshot)?)
+            Ok(batch(&commits, &snapshot, page.map_or(snapshot.generation, |_| snapshot.stored()))?)
         });
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&SCHEMA), futures::stream::iter(batches)))
     }

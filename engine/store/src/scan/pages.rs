@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::{
     array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array},
+    buffer::ScalarBuffer,
     datatypes::SchemaRef,
 };
 use brainlake_sql::{Change, Error, Expr, Generation, Input, Inputs, RecordKind, Result};
@@ -112,9 +113,10 @@ impl Runs {
         let (snapshot, segment, mut ends) = (&self.snapshot, self.segment(run), Vec::new());
         for (_, later) in snapshot
             .segments(self.kind)
-            .filter(|(later, segment)| *later > run && segment.entry.born.0 <= snapshot.generation)
+            .filter(|(later, segment)| *later > run && segment.entry.born.0 <= snapshot.stored())
         {
-            ends.extend(segment.map(|segment| segment.ended_by(later)).transpose()?.flatten());
+            let given = segment.map(|segment| segment.ended_by(later)).transpose()?.flatten();
+            ends.extend(given.map(|ends| ends.through(snapshot.shelf.cap)));
         }
         if !self.tail.is_empty() {
             ends.push(snapshot.shelf.tail.ends(self.kind, segment)?);
@@ -156,9 +158,14 @@ impl Page<'_> {
         self.runs.ends(self.id.run)
     }
 
+    /// The last generation at which the page's own columns count.
+    pub(super) fn cap(&self) -> Generation {
+        self.segment.map_or(Generation::MAX, |_| self.runs.snapshot.shelf.cap)
+    }
+
     pub(super) fn span(&self) -> Result<PageSpan> {
         if let Some(segment) = self.segment {
-            return Ok(segment.spans()?[self.id.index]);
+            return Ok(segment.spans()?[self.id.index].capped(self.cap()));
         }
         let (born, rows) = (self.block.column(slot::BORN)?.ints(), self.block.len());
         let removals = self.block.column(slot::CHANGE)?.ints().contains(&(Change::Removed as i64));
@@ -191,17 +198,31 @@ impl Page<'_> {
         })
     }
 
+    /// When each row of the page ended, or `Generation::MAX`. An end may lie past the snapshot.
+    pub(super) fn ends_by_row(&self) -> Result<ScalarBuffer<Generation>> {
+        let (len, start, cap) = (self.block.len(), self.start(), self.cap());
+        let mut until = match self.column(slot::UNTIL)? {
+            Column::Int(stored) if self.span()?.until.1 < Generation::MAX => {
+                return Ok(stored.values().clone());
+            }
+            Column::Int(stored) => stored
+                .iter()
+                .map(|until| until.filter(|until| *until <= cap).unwrap_or(Generation::MAX))
+                .collect(),
+            _ => vec![Generation::MAX; len],
+        };
+        for (row, end) in self.ends()?.iter().flat_map(|ends| ends.within(start..start + len)) {
+            until[row - start] = end;
+        }
+        Ok(until.into())
+    }
+
     /// When rows ended, as far as the snapshot can know.
     fn until(&self, rows: &Rows) -> Result<Int64Array> {
-        let (stored, start) = (self.column(slot::UNTIL)?, self.start());
-        let mut until: Vec<_> = (0..self.block.len()).map(|row| stored.int(row)).collect();
-        for (row, end) in self.ends()?.iter().flat_map(|ends| ends.within(start..start + self.block.len())) {
-            until[row - start] = Some(end);
-        }
-        Ok(rows
-            .iter()
-            .map(|row| until[row].filter(|until| *until <= self.runs.snapshot.generation))
-            .collect())
+        let (ends, newest) = (self.ends_by_row()?, self.runs.snapshot.generation);
+        let until: Vec<_> = rows.iter().map(|row| ends[row]).collect();
+        let known = crate::columns::pack(&until, |until| until <= newest);
+        Ok(Int64Array::new(until.into(), Some(known.into())))
     }
 
     fn stamps(&self, generations: &Int64Array) -> Result<Int64Array> {
@@ -210,6 +231,7 @@ impl Page<'_> {
         let mut stamp = |generation: Generation| {
             if let Some(stamp) = page
                 .as_ref()
+                .filter(|_| generation <= snapshot.shelf.tail.after)
                 .and_then(|page| page.stamps.ints().get(usize::try_from(generation - page.first).ok()?))
             {
                 return Ok(*stamp);

@@ -55,8 +55,7 @@ impl VersionsTable {
         binder.inputs = binder.table(versions);
         binder.add_later_fields(named);
         let schema = binder.inputs.schema();
-        let span =
-            if versions { Span::kept(snapshot.horizon(), generation) } else { Span::alive_at(generation) };
+        let span = if versions { Span::line(snapshot) } else { Span::alive_at(generation) };
         Ok(Self {
             scan: Scan {
                 snapshot: snapshot.clone(),

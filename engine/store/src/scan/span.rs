@@ -9,6 +9,7 @@ use super::Page;
 use crate::{
     columns::{Column, Rows, set_rows, slot},
     layer::PageSpan,
+    snapshot::Snapshot,
 };
 
 const OPEN: Generation = Generation::MAX;
@@ -60,6 +61,16 @@ impl Span {
         Self { born: (0, through), until: (horizon, OPEN), removals: true }
     }
 
+    /// The versions that lead to a snapshot's generation, removals included.
+    pub fn line(snapshot: &Snapshot) -> Self {
+        Self::kept(snapshot.horizon(), snapshot.generation)
+    }
+
+    /// What is alive at any generation from `first` to `last`.
+    pub fn alive_within(first: Generation, last: Generation) -> Self {
+        Self { born: (0, last), until: (first, OPEN), removals: false }
+    }
+
     /// The part of the span that was born in `(a, b]`.
     pub fn born_in(self, (a, b): (Generation, Generation)) -> Self {
         Self { born: (self.born.0.max(a), self.born.1.min(b)), ..self }
@@ -97,10 +108,12 @@ impl Span {
     /// The page's rows that are in the span, and among `only`, if given.
     pub(super) fn select(&self, page: &Page<'_>, only: Option<&[u32]>) -> Result<Selection> {
         let stats = page.span()?;
-        let cut = |generation: Generation| match generation {
-            _ if generation < stats.born.0 => Ok(0),
-            _ if generation >= stats.born.1 => Ok(stats.rows),
-            _ => page.column(slot::BORN).map(|born| born.ints().partition_point(|born| *born <= generation)),
+        let cut = |generation: Generation| match generation.min(page.cap()) {
+            generation if generation < stats.born.0 => Ok(0),
+            generation if generation >= stats.born.1 => Ok(stats.rows),
+            generation => {
+                page.column(slot::BORN).map(|born| born.ints().partition_point(|born| *born <= generation))
+            }
         };
         let end = cut(self.born.1)?;
         let range = cut(self.born.0)?.min(end)..end;
@@ -140,6 +153,7 @@ fn ended(
     if stats.until.0 <= by
         && let Column::Int(until) = page.column(slot::UNTIL)?.slice(range)
     {
+        let by = by.min(page.cap());
         let bits = crate::columns::pack(until.values(), |until| until <= by);
         ended = Some(until.nulls().map_or_else(|| bits.clone(), |set| &bits & set.inner()));
     }

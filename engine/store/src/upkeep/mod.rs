@@ -256,11 +256,14 @@ impl Store {
         self.tend(DUE)
     }
 
-    /// Gives up the generations before one, and gives the horizon, which never moves back. What
-    /// only they held is dropped from the layers now, and from storage by a later sweep.
+    /// Gives up the generations before one, as far as tags allow, and gives the horizon, which never
+    /// moves back. What only they held is dropped from the layers now, and from storage by a later sweep.
     pub fn give_up_history(&self, before: Generation) -> Result<Generation> {
         let _task = Task::begin("Compacting", Unit::Steps, None);
-        self.announce(Notice::Horizon { generation: before })?;
+        self.take_turns(false, |turn| {
+            let generation = turn.snapshot().declared().hold_back(before);
+            turn.announce(&Notice::Horizon { generation })
+        })?;
         self.fold_all()?;
         self.upkeep.request();
         self.tend(DUE)?;

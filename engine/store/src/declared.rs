@@ -1,0 +1,75 @@
+//! What a brain has been told that takes no generation: tags, and the definitions of aggregates.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use brainlake_sql::{Generation, Result, Text};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    log::{Mode, Notice, Record},
+    snapshot::Snapshot,
+    store::Store,
+};
+
+/// The declarations in force.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Declared {
+    pub tags: BTreeMap<Text, Generation>,
+    /// Each definition, as JSON.
+    pub aggregates: BTreeMap<Text, Text>,
+}
+
+/// One change to them. `None` withdraws the name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Declaration {
+    Tag { name: Text, generation: Option<Generation> },
+    Aggregate { name: Text, definition: Option<Text> },
+}
+
+fn set<T>(entries: &mut BTreeMap<Text, T>, name: Text, value: Option<T>) {
+    match value {
+        Some(value) => entries.insert(name, value),
+        None => entries.remove(&name),
+    };
+}
+
+impl Declared {
+    pub(crate) fn apply(&mut self, declaration: Declaration) {
+        match declaration {
+            Declaration::Tag { name, generation } => set(&mut self.tags, name, generation),
+            Declaration::Aggregate { name, definition } => set(&mut self.aggregates, name, definition),
+        }
+    }
+
+    /// How far the horizon may move towards a generation.
+    pub(crate) fn hold_back(&self, generation: Generation) -> Generation {
+        self.tags.values().copied().fold(generation, Generation::min)
+    }
+}
+
+impl Snapshot {
+    /// The declarations, which are the newest whatever the generation.
+    pub fn declared(&self) -> &Declared {
+        &self.shelf.declared
+    }
+}
+
+impl Store {
+    /// Commits what `decide` makes of the newest state, if anything, and gives its answer.
+    pub fn declare<T>(
+        self: &Arc<Self>,
+        decide: impl Fn(&Snapshot) -> Result<(Option<Declaration>, T)>,
+    ) -> Result<T> {
+        self.write(|turn| {
+            let (position, snapshot) = (turn.position(), turn.snapshot());
+            let (declaration, answer) = decide(&snapshot)?;
+            let Some(declaration) = declaration else { return Ok(Some(answer)) };
+            let landed =
+                turn.append(position, vec![Record::Notice(Notice::Declare(declaration))], Mode::Synced)?;
+            // A manifest keeps a long run of these from slowing every open.
+            self.upkeep.request();
+            Ok(landed.then_some(answer))
+        })
+    }
+}

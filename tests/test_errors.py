@@ -28,6 +28,7 @@ OTHERS = [
     "CommitUnknownError",
     "FormatTooNewError",
     "GenerationCompactedError",
+    "ModelUnavailableError",
     "PersistAbortedError",
     "ReadOnlyError",
     "RelationIdentityConflictError",

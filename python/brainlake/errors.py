@@ -16,6 +16,7 @@ __all__ = [
     "GenerationConflictError",
     "InternalError",
     "LimitExceededError",
+    "ModelUnavailableError",
     "NoGenerationAtError",
     "PersistAbortedError",
     "ReadOnlyError",
@@ -111,6 +112,12 @@ class InternalError(BrainyError):
 
 class LimitExceededError(BrainyError):
     """An input or a query is past a stated limit."""
+
+
+class ModelUnavailableError(BrainyError):
+    """The embedding model cannot be fetched, is damaged, or is not one that brainlake runs."""
+
+    model: str
 
 
 class NoGenerationAtError(BrainyError):

@@ -26,6 +26,7 @@ pub enum ErrorKind {
     /// Stopped by the watcher. Python raises what its signal handler did, usually `KeyboardInterrupt`.
     Interrupted,
     LimitExceeded,
+    ModelUnavailable,
     NoGenerationAt,
     PersistAborted,
     ReadOnly,

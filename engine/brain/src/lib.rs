@@ -21,6 +21,7 @@
 #![warn(missing_docs)]
 
 mod brain;
+mod embed;
 mod load;
 mod portable;
 mod read;
@@ -39,6 +40,7 @@ pub use brainlake_sql::{
     limits, time as instants,
 };
 pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
+pub use embed::{DEFAULT_MODEL, Model};
 pub use load::{Load, LoadReport};
 pub use portable::Partition;
 pub use read::{Aggregate, Counts, Find, Order, Params, Related, Select, Sql};

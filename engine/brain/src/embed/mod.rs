@@ -1,0 +1,5 @@
+//! Turning text into vectors.
+
+mod model;
+
+pub use model::{DEFAULT_MODEL, Model};

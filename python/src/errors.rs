@@ -1,8 +1,9 @@
 //! The one place where the engine's errors become Python's.
 
+use brainlake::ErrorKind;
 use pyo3::{prelude::*, types::PyDict};
 
-use crate::{python_side, values::to_python};
+use crate::{python_side, values::to_python, watcher};
 
 /// An error from either side.
 pub(crate) enum Failure {
@@ -37,10 +38,23 @@ impl From<Failure> for PyErr {
             for (name, value) in error.facts() {
                 facts.set_item(name, to_python(py, value)?)?;
             }
-            let class = python_side(py, "errors", &format!("{:?}Error", error.kind()))?;
+            let name = match error.kind() {
+                ErrorKind::Interrupted => "BrainyError".into(),
+                kind => format!("{kind:?}Error"),
+            };
+            let class = python_side(py, "errors", &name)?;
             Ok(Self::from_value(class.call((error.to_string(),), Some(&facts))?))
         };
-        Python::attach(|py| raise(py).unwrap_or_else(|other| other))
+        let own = |py: Python<'_>| raise(py).unwrap_or_else(|other| other);
+        Python::attach(|py| match watcher::take_raised() {
+            Some(raised) => {
+                if error.kind() == ErrorKind::CommitUnknown {
+                    raised.set_cause(py, Some(own(py)));
+                }
+                raised
+            }
+            None => own(py),
+        })
     }
 }
 

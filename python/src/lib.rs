@@ -15,6 +15,7 @@ mod tables;
 mod tags;
 mod values;
 mod view;
+mod watcher;
 
 use pyo3::prelude::*;
 
@@ -46,6 +47,11 @@ mod _brainlake {
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::watcher::install(module)
+    }
 
     /// The major version of the Brainy API contract that brainlake follows.
     #[pyfunction]

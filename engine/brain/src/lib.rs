@@ -39,6 +39,7 @@ pub use brainlake_sql::{
     aggregate::{GroupBy, Metric, MetricOp, Window},
     limits, time as instants,
 };
+pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
 pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
 pub use embed::{DEFAULT_MODEL, Model};
 pub use load::{Load, LoadReport};

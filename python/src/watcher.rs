@@ -1,0 +1,160 @@
+//! Ctrl-C and progress bars: the engine's watcher, for Python.
+//!
+//! Python runs signal handlers only on its main thread, so only a call made there is watched.
+
+use std::{
+    cell::{Cell, RefCell},
+    ffi::{c_int, c_void},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use brainlake::{Progress, Unit};
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
+use pyo3::{prelude::*, types::IntoPyDict};
+
+use crate::python_side;
+
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    /// What a signal handler has raised during the call in hand, and how many times.
+    static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
+    static STOPS: Cell<usize> = const { Cell::new(0) };
+    static BAR: RefCell<Option<Bar>> = const { RefCell::new(None) };
+}
+
+/// The same number as `threading.get_ident`, without the GIL.
+fn this_thread() -> usize {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() as usize }
+}
+
+fn on_main_thread(work: impl FnOnce(Python<'_>) -> PyResult<()>) {
+    if this_thread() == MAIN_THREAD.load(Relaxed) {
+        Python::try_attach(|py| work(py).unwrap_or_else(hold));
+    }
+}
+
+/// Keeps an exception until the call has unwound. If the call succeeds after all, Python raises it
+/// next, as it would have without us.
+fn hold(raised: PyErr) {
+    extern "C" fn raise_held(_: *mut c_void) -> c_int {
+        take_raised().map_or(0, |raised| Python::attach(|py| (raised.restore(py), -1).1))
+    }
+    RAISED.set(Some(raised));
+    STOPS.set(STOPS.get() + 1);
+    // SAFETY: the function takes no data, and sets an exception whenever it gives -1.
+    unsafe { pyo3::ffi::Py_AddPendingCall(Some(raise_held), std::ptr::null_mut()) };
+}
+
+/// The exception that stopped the call in hand, if one did.
+pub(crate) fn take_raised() -> Option<PyErr> {
+    STOPS.set(0);
+    RAISED.take()
+}
+
+enum Bar {
+    Terminal(ProgressBar),
+    Notebook(Py<PyAny>),
+    Silent,
+}
+
+impl Bar {
+    fn open(py: Python<'_>) -> PyResult<Self> {
+        Ok(match &*python_side(py, "_progress", "audience")?.call0()?.extract::<String>()? {
+            "terminal" => Self::Terminal(ProgressBar::no_length()),
+            "notebook" => Self::Notebook(python_side(py, "_progress", "NotebookBar")?.call0()?.unbind()),
+            _ => Self::Silent,
+        })
+    }
+
+    fn draw(&self, py: Python<'_>, &Progress { stage, unit, done, total }: &Progress) -> PyResult<()> {
+        let amount = |count| match unit {
+            Unit::Rows => format!("{} rows", HumanCount(count)),
+            Unit::Bytes => HumanBytes(count).to_string(),
+            Unit::Steps => String::new(),
+        };
+        let amounts = match total {
+            Some(total) if unit != Unit::Steps => format!("{} of {}", amount(done), amount(total)),
+            _ => amount(done),
+        };
+        match self {
+            Self::Terminal(bar) => {
+                let template = match total {
+                    Some(_) => "{prefix} {bar:30} {percent}% {msg} [{elapsed}]",
+                    None => "{prefix} {spinner} {msg} [{elapsed}]",
+                };
+                ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
+                bar.update(|state| {
+                    state.set_len(total.unwrap_or(u64::MAX));
+                    state.set_pos(done);
+                });
+                bar.set_prefix(stage);
+                bar.set_message(amounts);
+            }
+            Self::Notebook(bar) => drop(bar.call_method1(py, "draw", (stage, done, total, amounts))?),
+            Self::Silent => {}
+        }
+        Ok(())
+    }
+
+    fn close(self, py: Python<'_>) -> PyResult<()> {
+        match self {
+            Self::Terminal(bar) => bar.finish_and_clear(),
+            Self::Notebook(bar) => drop(bar.call_method0(py, "close")?),
+            Self::Silent => {}
+        }
+        Ok(())
+    }
+}
+
+struct Watcher;
+
+impl brainlake::Watcher for Watcher {
+    fn stops(&self) -> usize {
+        on_main_thread(|py| py.check_signals());
+        STOPS.get()
+    }
+
+    fn show(&self, progress: Option<&Progress>) {
+        on_main_thread(|py| {
+            // Python code would raise a held exception, which is for the call to raise.
+            let held = (STOPS.get(), take_raised());
+            let drawn = match progress {
+                None => BAR.take().map_or(Ok(()), |bar| bar.close(py)),
+                Some(progress) => BAR.take().map_or_else(|| Bar::open(py), Ok).and_then(|bar| {
+                    let drawn = bar.draw(py, progress);
+                    BAR.set(Some(bar));
+                    drawn
+                }),
+            };
+            if let (stops, Some(raised)) = held {
+                hold(raised);
+                STOPS.set(stops);
+            }
+            drawn
+        });
+    }
+
+    fn stand_aside(&self, wait: &mut (dyn FnMut() + Send)) {
+        if Python::try_attach(|py| py.detach(&mut *wait)).is_none() {
+            wait();
+        }
+    }
+}
+
+/// The thread that forks is the child's main one.
+#[pyfunction]
+fn become_main_thread() {
+    MAIN_THREAD.store(this_thread(), Relaxed);
+}
+
+pub(crate) fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let py = module.py();
+    MAIN_THREAD
+        .store(py.import("threading")?.call_method0("main_thread")?.getattr("ident")?.extract()?, Relaxed);
+    let hooks = [("after_in_child", wrap_pyfunction!(become_main_thread, module)?)].into_py_dict(py)?;
+    py.import("os")?.call_method("register_at_fork", (), Some(&hooks))?;
+    brainlake::watch(Watcher);
+    Ok(())
+}

@@ -1,96 +1,58 @@
-"""Read-only SQL over states, versions and the two indexes."""
+"""SQL from Python: parameters, outside tables, streams and memory.
 
-import json
+What queries mean is tested by the sqllogictest files in `engine/brain/tests/sql`.
+"""
 
+import gc
+
+import numpy as np
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
 import brainlake as bl
-from support import refused, rows, second
+from support import day, refused, rows, second
+
+MIB = 2**20
 
 
 @pytest.fixture
-def shop(place):
-    return place(
-        lambda b: b.add(id="a", type="order", metadata={"state": "new", "total": 10}),
-        lambda b: b.add("rush", id="b", type="order", metadata={"state": "new", "total": 25}),
-        lambda b: b.add(id="p", type="person", metadata={"Name": "P", "home": {"city": "Oslo"}}),
-        lambda b: b.relate("p", "b", "placed"),
-        lambda b: b.transact(
-            [{"op": "update", "id": "a", "metadata": {"state": "paid"}}], meta={"by": "till"}
-        ),
-        lambda b: b.remove("a"),
-        lambda b: b.add(id="a", type="order", metadata={"state": "again", "total": 1}),
-    )
+def shop(path, clock):
+    with bl.open(path, clock=clock) as brain:
+        for total in (10, 20, 30):
+            clock.advance(seconds=1)
+            brain.add(type="sale", metadata={"total": total, "on": day(total // 10)})
+        brain.tag("two", 2)
+        yield brain
 
 
-@pytest.mark.parametrize(
-    ("query", "expected"),
-    [
-        ("SELECT count(*) FROM entities", [(3,)]),
-        ("SELECT system.id FROM entities WHERE total > 5", [("b",)]),
-        ('SELECT "system.id" FROM entities ORDER BY "system.id" DESC LIMIT 2', [("p",), ("b",)]),
-        ("SELECT Name, home.city FROM entities WHERE system.type = 'person'", [("P", "Oslo")]),
-        ("SELECT system.id FROM entities WHERE state IS NULL", [("p",)]),
-        ("SELECT system.id FROM entities WHERE state <> 'new'", [("a",)]),
-        ("SELECT state FROM entities WHERE state LIKE 'ag%'", [("again",)]),
-        ("SELECT system.text FROM entities WHERE system.id = 'b'", [("rush",)]),
-        (
-            "SELECT system.type, count(*), sum(total) FROM entities GROUP BY 1 ORDER BY 1",
-            [("order", 2, 26), ("person", 1, None)],
-        ),
-        (
-            "SELECT state, count(*) FROM entities GROUP BY state ORDER BY state NULLS LAST",
-            [("again", 1), ("new", 1), (None, 1)],
-        ),
-        (
-            "SELECT system.sourceId, system.verb, system.targetId FROM relations",
-            [("p", "placed", "b")],
-        ),
-        (
-            'SELECT total FROM relations r JOIN entities e ON e."system.id" = r."system.targetId"',
-            [(25,)],
-        ),
-        ("SELECT system.generation, system.change FROM relation_versions", [(4, "added")]),
-        ("SELECT generation FROM touches WHERE id = 'a' ORDER BY 1", [(1,), (5,), (6,), (7,)]),
-        (
-            "SELECT kind, count(*) FROM touches GROUP BY kind ORDER BY kind",
-            [("entity", 6), ("relation", 1)],
-        ),
-    ],
-)
-def test_a_query_answers(shop, query, expected):
-    assert rows(shop.sql(query)) == expected
-
-
-def test_versions_carry_their_spans(shop):
-    table = shop.sql(
-        "SELECT system.generation, system.untilGeneration, system.validFrom, system.validTo,"
-        " system.change, system.rev, system.type, state"
-        " FROM entity_versions WHERE system.id = 'a' ORDER BY system.generation"
-    )
-    assert rows(table) == [
-        (1, 5, second(1), second(5), "added", 1, "order", "new"),
-        (5, 6, second(5), second(6), "updated", 2, "order", "paid"),
-        (6, 7, second(6), second(7), "removed", 2, "order", None),
-        (7, None, second(7), None, "added", 3, "order", "again"),
+def test_parameters_take_python_values(shop):
+    assert rows(shop.sql('SELECT total FROM sale WHERE "on" = $1', (day(2),))) == [(20,)]
+    assert rows(shop.sql("SELECT count(*) FROM sale WHERE total > $n", {"n": np.int64(10)})) == [
+        (2,)
     ]
+    for point in (2, "two", bl.Tag("two"), shop.as_of(2)):
+        assert rows(shop.sql("SELECT sum(total) FROM sale VERSION AS OF $1", [point])) == [(30,)]
+    by_time = "SELECT sum(total) FROM sale FOR SYSTEM_TIME AS OF $at"
+    assert rows(shop.sql(by_time, {"at": second(2)})) == [(30,)]
+    with refused(shop, bl.BadQueryParameterError):
+        shop.sql(by_time, {"at": second(2).replace(tzinfo=None)})
 
 
-def test_commits_hold_stamps_and_meta(shop):
-    commits = rows(shop.sql('SELECT generation, "timestamp", meta FROM commits ORDER BY 1'))
-    assert [commit[:2] for commit in commits] == [(n, second(n)) for n in range(1, 8)]
-    assert {n: json.loads(meta) for n, _, meta in commits if meta} == {5: {"by": "till"}}
+@pytest.mark.parametrize("frame", [pa.table, pd.DataFrame, pl.DataFrame])
+def test_outside_tables_join_for_one_query(shop, frame):
+    labels = frame({"amount": [20], "label.en": ["twenty"]})
+    query = "SELECT label.en FROM sale JOIN labels ON total = amount"
+    assert rows(shop.sql(query, tables={"labels": labels})) == [("twenty",)]
+    with refused(shop, bl.SqlError, "labels"):
+        shop.sql(query)
 
 
-def test_every_table_of_a_view_stops_at_its_generation(shop):
-    view = shop.as_of(2)
-    assert rows(view.sql("SELECT sum(total) FROM entities")) == [(35,)]
-    assert rows(view.sql("SELECT count(*) FROM relations")) == [(0,)]
-    assert rows(view.sql("SELECT max(generation) FROM commits")) == [(2,)]
-    assert rows(view.sql("SELECT max(generation) FROM touches")) == [(2,)]
-    ends = "SELECT count(*), count(system.untilGeneration), count(system.validTo)"
-    assert rows(view.sql(f"{ends} FROM entity_versions")) == [(2, 0, 0)]
+@pytest.mark.parametrize("tables", [{"Entities": pa.table({})}, {"t": 3}, {3: pa.table({})}, [1]])
+def test_outside_tables_are_named_arrow_data(shop, tables):
+    with refused(shop, bl.BadQueryParameterError):
+        shop.sql("SELECT 1", tables=tables)
 
 
 def test_the_same_text_sees_new_rows_and_fields(brain):
@@ -98,89 +60,11 @@ def test_the_same_text_sees_new_rows_and_fields(brain):
     assert len(brain.sql("SELECT * FROM entities")) == 1
     brain.add(id="b", metadata={"fresh": 1})
     assert set(brain.sql("SELECT * FROM entities").to_arrow()["fresh"].to_pylist()) == {None, 1}
-
-
-@pytest.mark.parametrize(
-    "table",
-    ["entities", "relations", "entity_versions", "relation_versions", "commits", "touches"],
-)
-def test_the_tables_of_a_new_brain_are_empty(brain, table):
-    assert len(brain.sql(f"SELECT * FROM {table}")) == 0
-
-
-def test_parameters_go_by_position_or_name(shop):
-    query = "SELECT system.id FROM entities WHERE state = {} AND total > {}"
-    assert rows(shop.sql(query.format("$1", "$2"), ["new", 5])) == [("b",)]
-    assert rows(shop.sql(query.format("$s", "$n"), {"s": "new", "n": 5})) == [("b",)]
-    assert rows(shop.sql(query.format("$1", "$2"), ["it's new", 5])) == []
-
-
-def test_outside_tables_join_for_one_query(shop):
-    labels = pa.table({"code": ["new"], "label": ["Fresh"]})
-    query = "SELECT label, total FROM entities JOIN labels ON state = code"
-    assert rows(shop.sql(query, tables={"labels": labels})) == [("Fresh", 25)]
-    with refused(shop, bl.SqlError, "labels"):
-        shop.sql(query)
-
-
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "INSERT INTO entities (n) VALUES (2)",
-        "UPDATE entities SET n = 2",
-        "DELETE FROM entities",
-        "DROP TABLE entities",
-        "CREATE TABLE copied AS SELECT 1",
-        "CREATE VIEW copied AS SELECT 1",
-        "SELECT 1 INTO copied",
-        "CREATE EXTERNAL TABLE copied (n INT) STORED AS PARQUET LOCATION '{file}'",
-        "COPY (SELECT 1) TO '{file}'",
-        "EXPLAIN ANALYZE COPY (SELECT 1) TO '{file}'",
-        "SET datafusion.execution.batch_size = 1",
-        "SELECT 1; DELETE FROM entities",
-    ],
-)
-def test_sql_cannot_write(brain, tmp_path, statement):
-    brain.add(metadata={"n": 1})
-    file = tmp_path / "out.parquet"
-    with refused(brain, bl.SqlError):
-        brain.sql(statement.format(file=file))
-    assert not file.exists()
-    assert rows(brain.sql("SELECT n FROM entities")) == [(1,)]
-
-
-@pytest.mark.parametrize(
-    "query",
-    ["", "SELEC 1", "SELECT * FROM nowhere", "SELECT nothing FROM entities", "SELECT 1 / 0"],
-)
-def test_a_wrong_query_is_an_sql_error(brain, query):
-    brain.add()
-    with refused(brain, bl.SqlError):
-        brain.sql(query)
-
-
-@pytest.mark.parametrize("expression", ["n + 1", "-2 - n", "n * 2", "9223372036854775807 + 1"])
-def test_ints_that_overflow_are_refused_and_never_wrap(brain, expression):
-    brain.add(metadata={"n": 2**63 - 1})
-    with pytest.raises(bl.SqlError, match="verflow"):
-        brain.sql(f"SELECT {expression} FROM entities")
-    assert brain.sql("SELECT n - 1 AS m FROM entities").to_pylist() == [{"m": 2**63 - 2}]
-
-
-@pytest.mark.parametrize(
-    "test", ["x = 0", "x >= 0.0", "x IN (0, 5)", "x BETWEEN 0 AND 1", "x = y", "NOT x < 0"]
-)
-def test_zero_has_no_sign(brain, test):
-    brain.add(metadata={"x": -0.0, "y": 0.0})
-    assert brain.sql(f"SELECT count(*) AS n FROM entities WHERE {test}").to_pylist() == [{"n": 1}]
-
-
-@pytest.mark.parametrize("prefix", ["EXPLAIN", "EXPLAIN ANALYZE"])
-def test_explain_shows_the_grouping_inside_the_scan(brain, prefix):
-    brain.add(metadata={"x": "a"})
-    plan = brain.sql(f"{prefix} SELECT x, count(*) FROM entities GROUP BY x").to_pylist()
-    assert "group_by=[x" in plan[-1]["plan"]
-    assert ("pages_read=1" in plan[-1]["plan"]) == (prefix == "EXPLAIN ANALYZE")
+    for past in (
+        brain.as_of(1).sql("FROM thing"),
+        brain.sql("SELECT * FROM thing VERSION AS OF 1"),
+    ):
+        assert "fresh" not in past.to_arrow().column_names
 
 
 @pytest.mark.parametrize(
@@ -192,19 +76,91 @@ def test_explain_shows_the_grouping_inside_the_scan(brain, prefix):
     ],
     ids=["operators", "tables", "unions"],
 )
-def test_a_statement_too_long_to_plan_is_refused(brain, text):
+def test_a_statement_too_long_to_plan_is_refused(shop, text):
     with pytest.raises(bl.LimitExceededError):
-        brain.sql(text)
+        shop.sql(text)
 
 
-def test_a_query_runs_on_generations_from_before_its_fields(brain):
-    brain.add(id="a")
-    brain.add(id="b", metadata={"late": 1, "home": {"city": "Oslo"}})
-    query = "SELECT count(*) AS n, sum(late) AS late, max(e.home.city) AS city FROM entities e"
-    answers = [brain.as_of(generation).sql(query).to_pylist() for generation in range(3)]
-    assert [tuple(row.values()) for (row,) in answers] == [
-        (0, None, None),
-        (1, None, None),
-        (2, 1, "Oslo"),
-    ]
-    assert "late" not in brain.as_of(1).sql("SELECT * FROM entities").to_arrow().column_names
+def numbers(count, start=0):
+    return pa.table({"n": np.arange(start, start + count)})
+
+
+def test_a_limit_reads_only_what_it_needs(open_brain):
+    brain = open_brain()
+    brain.load(numbers(100_000), id="n", columns=["n"])
+    plan = brain.sql("EXPLAIN ANALYZE SELECT n FROM thing VERSION AS OF 1 LIMIT 5").to_pylist()
+    assert "pages_read=1," in plan[-1]["plan"].replace("]", ",")
+    brain.close()
+    spent = []
+    for clause in ("LIMIT 5", ""):
+        cold = open_brain()
+        cold.sql(f"SELECT system.id FROM thing {clause}")
+        spent.append(cold.io_stats()["bytes_read"])
+    assert spent[0] < spent[1] / 3
+
+
+def test_a_stream_works_out_only_the_batches_that_are_read(shop):
+    reader = shop.sql_batches("SELECT value AS n FROM range($1)", [10**15])
+    assert isinstance(reader, pa.RecordBatchReader)
+    assert reader.schema.names == ["n"]
+    assert reader.read_next_batch()["n"][0].as_py() == 0
+    assert shop.sql_batches("SELECT total FROM sale WHERE total < 0").read_all().shape == (0, 1)
+
+
+def test_a_stream_raises_typed_errors_and_never_ends_short(shop):
+    with pytest.raises(bl.SqlError):
+        shop.sql_batches("SELECT nothing FROM sale")
+    reader = shop.sql_batches("SELECT 1 / (value - 100000) FROM range(200000)")
+    for _ in range(2):
+        with pytest.raises(bl.SqlError, match="zero"):
+            reader.read_all()
+    reader = shop.sql_batches("SELECT * FROM range(200000)")
+    reader.read_next_batch()
+    shop.close()
+    with pytest.raises(bl.ClosedError):
+        reader.read_all()
+
+
+def start_streaming(brain):
+    brain.load(numbers(80_000), id="n", columns=["n"])
+    reader = brain.sql_batches("SELECT n FROM thing")
+    return reader, reader.read_next_batch()
+
+
+def replace_files(brain):
+    brain.remove("7")
+    brain.compact()
+    brain.cleanup()
+
+
+def test_a_stream_keeps_its_generation_and_its_files(home):
+    brain = home.open(grace=0, memory_limit=400 * MIB)
+    reader, first = start_streaming(brain)
+    before = home.tables()
+    replace_files(brain)
+    assert brain.compact_history(brain.generation()) == 1
+    assert before - set(brain.files())
+    streamed = pa.Table.from_batches([first, *reader])
+    assert np.array_equal(np.sort(streamed["n"]), np.arange(80_000))
+    assert brain.compact_history(brain.generation()) == 2
+    brain.cleanup()
+    assert home.tables() == set(brain.files())
+
+
+def test_a_stream_outlasts_another_writers_cleanup_or_says_that_it_did_not(home):
+    reader, first = start_streaming(home.open(memory_limit=1))
+    replace_files(home.open(grace=0))
+    if home.on_s3:
+        with pytest.raises(bl.StorageError, match="longer grace") as caught:
+            reader.read_all()
+        assert caught.value.retryable
+    else:
+        assert len(first) + len(reader.read_all()) == 80_000
+
+
+def test_a_dropped_stream_lets_go_of_its_generation(shop):
+    reader = shop.sql_batches("SELECT * FROM sale VERSION AS OF 1")
+    assert shop.compact_history(3) == 1
+    del reader
+    gc.collect()
+    assert shop.compact_history(3) == 2

@@ -24,6 +24,7 @@ from brainlake._brainlake import (
     open,
     restore,
 )
+from brainlake._brainlake import Sequential as _Sequential
 from brainlake._transaction import Transaction
 from brainlake._types import (
     Commit,
@@ -39,11 +40,10 @@ from brainlake._types import (
 )
 from brainlake.errors import *  # noqa: F403
 
-for _class in (Results, History):
-    _Sequence.register(_class)
-    # Registering lends no methods.
-    for _method in ("index", "count"):
-        setattr(_class, _method, getattr(_Sequence, _method))
+_Sequence.register(_Sequential)
+# Registering lends no methods.
+for _method in ("index", "count"):
+    setattr(_Sequential, _method, getattr(_Sequence, _method))
 
 __all__ = [
     "Brain",

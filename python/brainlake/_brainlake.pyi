@@ -19,6 +19,7 @@ from typing import (
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+from matplotlib.axes import Axes
 from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
 
 from brainlake._transaction import Transaction
@@ -45,6 +46,7 @@ _Names: TypeAlias = str | Sequence[str]
 _Dict: TypeAlias = Mapping[str, Any]
 _Order: TypeAlias = Literal["asc", "desc"]
 _Visibility: TypeAlias = Literal["public", "internal"]
+_T_co = TypeVar("_T_co", covariant=True)
 _R_co = TypeVar("_R_co", bound=Record, covariant=True, default=Entity | Relation)
 
 class _Csv(TypedDict, total=False):
@@ -89,6 +91,7 @@ __all__ = [
     "Record",
     "Relation",
     "Results",
+    "Sequential",
     "Table",
     "Tabular",
     "Version",
@@ -304,14 +307,28 @@ class Reader:
     ) -> Table:
         """Runs one read-only query.
 
-        Args:
-            params: A list for `$1`, `$2` and so on, or a dict for `$name`.
-            tables: Outside Arrow data, by the names that the query uses for it.
+        The tables are `entities`, `relations`, one for each entity type, `entity_versions`,
+        `relation_versions`, `commits`, `touches`, `history(id)` and `diff(a, b)`. To read a table
+        in the past, follow its name with `VERSION AS OF 42`, `VERSION AS OF 'tag'` or
+        `FOR SYSTEM_TIME AS OF '2026-06-01'`.
 
-        Raises:
-            SqlError: The query is not valid, or would write.
+        Args:
+            params: A list for `$1`, `$2` and so on, or a dict for `$name`. Each must be used.
+            tables: Outside Arrow data to join with, by name.
         """
 
+    def sql_batches(
+        self,
+        text: str,
+        params: Sequence[Any] | _Dict | None = None,
+        tables: dict[str, Any] | None = None,
+        *,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> pa.RecordBatchReader:
+        """The same as `sql`, with each batch worked out as it is read, in bounded memory."""
+
+    def _repr_html_(self) -> str | None: ...
     def now(self) -> View:
         """A View of this moment, which later writes do not change."""
 
@@ -690,6 +707,7 @@ class Counts:
 class Record:
     """What entities and relations have in common. What a read's `fields` left out is None."""
 
+    def _repr_html_(self) -> str: ...
     @property
     def id(self) -> str: ...
     @property
@@ -752,6 +770,7 @@ class Version:
     """What one generation did to one id."""
 
     __hash__: ClassVar[None]  # type: ignore[assignment]
+    def _repr_html_(self) -> str: ...
     @property
     def generation(self) -> int: ...
     @property
@@ -782,40 +801,53 @@ class Tabular:
 
     def __len__(self) -> int: ...
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> CapsuleType: ...
-    def _head(self, rows: int) -> Table: ...
+    def _slice(self, start: int, stop: int) -> Table: ...
     def _repr_html_(self) -> str: ...
 
 @final
 class Table(Tabular):
-    """Rows in Arrow: the answer of `aggregate`, `sql` or `schema`."""
+    """Rows in Arrow: the answer of `aggregate`, `timeline`, `sql` and their like."""
 
-@final
-class Results(Tabular, Generic[_R_co]):
-    """The records that a read found: a sequence of them, and a table."""
+    def plot(
+        self, *, x: str | None = None, y: _Names | None = None, ax: Axes | None = None
+    ) -> Axes:
+        """Draws the rows with matplotlib, a panel for each metric, and gives the first panel.
+
+        It draws lines over a time or a run of numbers, and otherwise bars.
+
+        Args:
+            x: The column to draw along. By default the first time, or else the first key.
+            y: The columns to draw. By default the metrics.
+            ax: Where to draw, if there is one metric. By default a new figure.
+        """
+
+class Sequential(Tabular, Generic[_T_co]):
+    """An answer that is a sequence as well as a table."""
 
     __hash__: ClassVar[None]  # type: ignore[assignment]
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> _T_co: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> list[_T_co]: ...
+    def __iter__(self) -> Iterator[_T_co]: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
+        """The place of the first item that equals a value."""
+
+    def count(self, value: object) -> int:
+        """How many items equal a value."""
+
+@final
+class Results(Sequential[_R_co]):
+    """The records that a read found: a sequence of them, and a table."""
+
     @property
     def cursor(self) -> str | None:
         """Pass this to `find`, with the same arguments, for the next page. None on the last."""
 
-    @overload
-    def __getitem__(self, index: SupportsIndex, /) -> _R_co: ...
-    @overload
-    def __getitem__(self, index: slice, /) -> list[_R_co]: ...
-    def __iter__(self) -> Iterator[_R_co]: ...
-    def __eq__(self, other: object, /) -> bool: ...
-
 @final
-class History(Tabular):
+class History(Sequential[Version]):
     """An id's versions, oldest first: a sequence of them, and a table."""
-
-    __hash__: ClassVar[None]  # type: ignore[assignment]
-    @overload
-    def __getitem__(self, index: SupportsIndex, /) -> Version: ...
-    @overload
-    def __getitem__(self, index: slice, /) -> list[Version]: ...
-    def __iter__(self) -> Iterator[Version]: ...
-    def __eq__(self, other: object, /) -> bool: ...
 
 @final
 class Diff(Tabular):

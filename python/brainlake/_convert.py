@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     import pandas as pd
     import polars as pl
     import pyarrow as pa
@@ -18,7 +20,16 @@ def to_arrow(rows: Tabular) -> pa.Table:
     return pa.RecordBatchReader.from_stream(rows).read_all()
 
 
-def _plain(rows: Tabular) -> pa.Table:
+def to_reader(empty: Tabular, parts: Iterator[Tabular]) -> pa.RecordBatchReader:
+    """A reader that raises what `parts` does, which Arrow's C interface would turn into text."""
+    import pyarrow as pa
+
+    # Unlike a generator, a map does not end after an error, which would pass for the last batch.
+    batches = map(lambda part: pa.RecordBatchReader.from_stream(part).read_next_batch(), parts)  # noqa: C417
+    return pa.RecordBatchReader.from_batches(to_arrow(empty).schema, batches)
+
+
+def without_json(rows: Tabular) -> pa.Table:
     """The table with its JSON columns as strings, which every library knows."""
     import pyarrow as pa
 
@@ -31,7 +42,7 @@ def to_pandas(rows: Tabular) -> pd.DataFrame:
     import pandas as pd
     import pyarrow as pa
 
-    table = _plain(rows)
+    table = without_json(rows)
     frame: pd.DataFrame = table.to_pandas()
     for place, column in enumerate(table.columns):
         # pandas would turn ints with gaps into floats, and round the large ones.
@@ -45,4 +56,4 @@ def to_pandas(rows: Tabular) -> pd.DataFrame:
 def to_polars(rows: Tabular) -> pl.DataFrame:
     import polars as pl
 
-    return pl.DataFrame(_plain(rows))
+    return pl.DataFrame(without_json(rows))

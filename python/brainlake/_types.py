@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from brainlake._display import id_lists
+
 
 @dataclass(frozen=True, slots=True)
 class Commit:
@@ -29,6 +31,8 @@ class IdChanges:
     added: list[str]
     removed: list[str]
     modified: list[str]
+
+    __repr__ = id_lists
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +81,8 @@ class Receipt:
 
     ids: list[str]
 
+    __repr__ = id_lists
+
 
 @dataclass(frozen=True, slots=True)
 class Tag:
@@ -91,3 +97,5 @@ class Touched:
 
     entities: list[str]
     relations: list[str]
+
+    __repr__ = id_lists

@@ -4,12 +4,14 @@
 
 mod brain;
 mod counts;
+mod display;
 mod errors;
 mod open;
 mod portable;
 mod reader;
 mod records;
 mod source;
+mod sql;
 mod stream;
 mod tables;
 mod tags;
@@ -40,7 +42,7 @@ mod _brainlake {
         portable::{Partition, restore_partition, restore_view},
         reader::Reader,
         records::{Entity, Record, Relation, Version, restore_record, restore_version},
-        tables::{Diff, History, Results, Table, Tabular},
+        tables::{Diff, History, Results, Sequential, Table, Tabular},
         view::View,
     };
 

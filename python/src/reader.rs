@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brainlake::{Aggregate, Find, Params, Point, Related, Select, Sql, Text, Tiers, Touched, Value};
+use brainlake::{Aggregate, Find, Point, Related, Select, Text, Tiers, Touched};
 use pyo3::{
     prelude::*,
     sync::PyOnceLock,
@@ -15,7 +15,6 @@ use crate::{
     portable::Partition,
     python_side,
     records::{commits, wrap},
-    stream,
     tables::{Diff, History, Results, Table},
     values::{self, Given, Object, Use, from_python, named, parse},
     view::View,
@@ -317,38 +316,6 @@ impl Reader {
             Aggregate::parse,
         )?;
         Table::wrap(py, self.run(py, |reader| reader.aggregate(&aggregate))?)
-    }
-
-    /// Runs one read-only query. `params` fills `$1` or `$name`, and `tables` names outside data.
-    #[pyo3(signature = (text, params = None, tables = None, *, include_internal = None, include_system = None))]
-    #[pyo3(
-        text_signature = "($self, text, params=None, tables=None, *, include_internal=False, include_system=False)"
-    )]
-    fn sql<'py>(
-        &self,
-        py: Python<'py>,
-        text: &Object<'py>,
-        params: Given<'_, 'py>,
-        tables: Option<&Bound<'py, PyDict>>,
-        include_internal: Given,
-        include_system: Given,
-    ) -> Outcome<Bound<'py, Table>> {
-        let text = Some(text);
-        let (text, params, tiers) =
-            parse(&named![text, params, include_internal, include_system], |given| {
-                let params = given.take("params", "a list or a dict", |value| match value {
-                    Value::List(values) => Ok(Params::List(values)),
-                    Value::Dict(values) => Ok(Params::Named(values)),
-                    other => Err(other),
-                })?;
-                Ok((given.text("text")?.unwrap_or_default(), params, given.tiers()?))
-            })?;
-        let tables = tables
-            .into_iter()
-            .flatten()
-            .map(|(name, table)| Ok((name.extract()?, stream::table(&table)?)))
-            .collect::<Outcome<_>>()?;
-        Table::wrap(py, self.run(py, |reader| reader.sql(&text, &Sql { params, tables, tiers }))?)
     }
 
     /// A View of this moment, which later writes do not change.

@@ -32,16 +32,20 @@ enum Rows {
 #[pyclass(frozen, subclass, module = "brainlake._brainlake")]
 pub(crate) struct Tabular(Rows);
 
-/// Rows in Arrow: the answer of `aggregate`, `sql` or `schema`.
+/// Rows in Arrow: the answer of `aggregate`, `timeline`, `sql` and their like.
 #[pyclass(frozen, extends = Tabular, module = "brainlake")]
 pub(crate) struct Table;
 
+/// An answer that is a sequence as well as a table.
+#[pyclass(frozen, subclass, sequence, generic, extends = Tabular, module = "brainlake._brainlake")]
+pub(crate) struct Sequential;
+
 /// The records that a read found: a sequence of them, and a table.
-#[pyclass(frozen, sequence, generic, extends = Tabular, module = "brainlake")]
+#[pyclass(frozen, extends = Sequential, module = "brainlake")]
 pub(crate) struct Results;
 
 /// An id's versions, oldest first: a sequence of them, and a table.
-#[pyclass(frozen, sequence, extends = Tabular, module = "brainlake")]
+#[pyclass(frozen, extends = Sequential, module = "brainlake")]
 pub(crate) struct History;
 
 /// How one state differs from another. As a table it has a row for each id.
@@ -54,15 +58,21 @@ impl Table {
     }
 }
 
+impl Sequential {
+    fn of(rows: Rows) -> PyClassInitializer<Self> {
+        PyClassInitializer::from(Tabular(rows)).add_subclass(Self)
+    }
+}
+
 impl Results {
     pub(crate) fn wrap(py: Python<'_>, results: brainlake::Results) -> Outcome<Bound<'_, Self>> {
-        Ok(Bound::new(py, (Self, Tabular(Rows::Results(results.into()))))?)
+        Ok(Bound::new(py, Sequential::of(Rows::Results(results.into())).add_subclass(Self))?)
     }
 }
 
 impl History {
     pub(crate) fn wrap(py: Python<'_>, history: brainlake::History) -> Outcome<Bound<'_, Self>> {
-        Ok(Bound::new(py, (Self, Tabular(Rows::History(history))))?)
+        Ok(Bound::new(py, Sequential::of(Rows::History(history)).add_subclass(Self))?)
     }
 }
 
@@ -84,14 +94,27 @@ impl Diff {
     }
 }
 
+fn cut(mut table: brainlake::Table, rows: Range<usize>) -> brainlake::Table {
+    let mut before = 0;
+    table.batches.retain_mut(|batch| {
+        let within = |row: usize| row.saturating_sub(before).min(batch.num_rows());
+        let own = within(rows.start)..within(rows.end);
+        before += batch.num_rows();
+        if own.len() < batch.num_rows() {
+            *batch = batch.slice(own.start, own.len());
+        }
+        !own.is_empty()
+    });
+    table
+}
+
 impl Tabular {
-    /// At least the rows in a range that starts at 0.
     fn table(&self, py: Python<'_>, rows: Range<usize>) -> Outcome<brainlake::Table> {
         Ok(py.detach(|| match &self.0 {
-            Rows::Table(table) => Ok(table.clone()),
+            Rows::Table(table) => Ok(cut(table.clone(), rows)),
             Rows::Results(results) => results.slice(rows),
-            Rows::History(history) => history.to_table(),
-            Rows::Diff(diff) => diff.to_table(),
+            Rows::History(history) => history.to_table().map(|table| cut(table, rows)),
+            Rows::Diff(diff) => diff.to_table().map(|table| cut(table, rows)),
         })?)
     }
 
@@ -112,7 +135,11 @@ impl Tabular {
     ) -> Outcome<Bound<'py, PyList>> {
         Ok(PyList::new(
             py,
-            places.filter_map(|at| self.item(py, at).transpose()).collect::<Outcome<Vec<_>>>()?,
+            places
+                .filter_map(|at| {
+                    py.check_signals().map_err(Into::into).and_then(|()| self.item(py, at)).transpose()
+                })
+                .collect::<Outcome<Vec<_>>>()?,
         )?)
     }
 
@@ -141,8 +168,7 @@ impl Tabular {
     fn equals(&self, other: &Object<'_>) -> Outcome<bool> {
         let is_sequence = other.is_instance_of::<PyList>()
             || other.is_instance_of::<PyTuple>()
-            || other.is_instance_of::<Results>()
-            || other.is_instance_of::<History>();
+            || other.is_instance_of::<Sequential>();
         Ok(is_sequence
             && other.len()? == self.__len__()
             && self
@@ -178,9 +204,9 @@ impl Tabular {
         Ok(stream::export(py, self.table(py, 0..usize::MAX)?)?)
     }
 
-    /// A table that starts with the first rows, for display.
-    fn _head<'py>(&self, py: Python<'py>, rows: usize) -> Outcome<Bound<'py, Table>> {
-        Table::wrap(py, self.table(py, 0..rows)?)
+    /// Some of the rows, for display.
+    fn _slice<'py>(&self, py: Python<'py>, start: usize, stop: usize) -> Outcome<Bound<'py, Table>> {
+        Table::wrap(py, self.table(py, start..stop)?)
     }
 
     /// The rows as a `pyarrow.Table`.
@@ -228,36 +254,37 @@ impl Records {
 }
 
 #[pymethods]
+impl Table {
+    /// Draws the rows with matplotlib, a panel for each metric, and gives the first panel.
+    ///
+    /// It draws lines over a time or a run of numbers, and otherwise bars. `x` and `y` choose the
+    /// columns, and `ax` the place.
+    #[pyo3(signature = (*, x = None, y = None, ax = None))]
+    fn plot<'py>(
+        this: &Bound<'py, Self>,
+        x: Given<'_, 'py>,
+        y: Given<'_, 'py>,
+        ax: Given<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        python_side(this.py(), "_plot", "plot")?.call1((this, x, y, ax))
+    }
+}
+
+#[pymethods]
 impl Results {
     /// Pass this to `find`, with the same arguments, for the next page. None on the last.
     #[getter]
     fn cursor(this: &Bound<'_, Self>) -> Option<String> {
-        if let Rows::Results(results) = &this.as_super().get().0 {
+        if let Rows::Results(results) = &this.as_super().as_super().get().0 {
             results.cursor().map(String::from)
         } else {
             None
         }
     }
-
-    fn __len__(this: &Bound<'_, Self>) -> usize {
-        this.as_super().get().__len__()
-    }
-
-    fn __getitem__<'py>(this: &Bound<'py, Self>, index: &Object<'py>) -> Outcome<Object<'py>> {
-        this.as_super().get().subscript(index)
-    }
-
-    fn __iter__(this: &Bound<'_, Self>) -> Records {
-        Records(this.as_super().clone().unbind(), 0.into())
-    }
-
-    fn __eq__(this: &Bound<'_, Self>, other: &Object<'_>) -> Outcome<bool> {
-        this.as_super().get().equals(other)
-    }
 }
 
 #[pymethods]
-impl History {
+impl Sequential {
     fn __len__(this: &Bound<'_, Self>) -> usize {
         this.as_super().get().__len__()
     }

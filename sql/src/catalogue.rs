@@ -200,6 +200,13 @@ impl Catalogue {
         self.fields(scope.kind).iter().filter_map(|(name, types)| Some((name, Self::within(types, scope)?)))
     }
 
+    /// The types that rows of the scope have had.
+    pub fn types<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = &'a Text> {
+        let types = self.fields(scope.kind).get(scope.kind.type_field()).into_iter().flatten();
+        let is_seen = |(tier, since, _): &Sighting| scope.tiers.includes(*tier) && *since <= scope.generation;
+        types.filter(move |(_, sightings)| sightings.iter().any(is_seen)).map(|(type_, _)| type_)
+    }
+
     /// Whether any row of the brain has ever carried the field.
     pub fn knows(&self, name: &str) -> bool {
         self.entities.contains_key(name) || self.relations.contains_key(name)

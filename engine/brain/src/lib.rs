@@ -44,7 +44,7 @@ pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, Pers
 pub use embed::{DEFAULT_MODEL, Model};
 pub use load::{Load, LoadReport};
 pub use portable::Partition;
-pub use read::{Aggregate, Counts, Find, Order, Params, Related, Select, Sql};
+pub use read::{Aggregate, Batches, Counts, Find, Order, Params, Related, Select, Sql};
 pub use record::{Entity, Record, Relation};
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};

@@ -15,18 +15,18 @@ use brainlake_sql::{
     system,
 };
 use brainlake_store::{
-    Snapshot, runtime,
-    scan::{Scan, Span},
+    Snapshot,
+    scan::{Execution, Scan, Span},
 };
 pub use counts::Counts;
 use datafusion::{
     arrow::compute::SortOptions,
     physical_expr::{LexOrdering, PhysicalSortExpr},
-    physical_plan::{ExecutionPlan, collect, sorts::sort::SortExec},
+    physical_plan::{ExecutionPlan, sorts::sort::SortExec},
 };
 pub use find::Find;
 pub use lookup::Related;
-pub use sql::{Params, Sql};
+pub use sql::{Batches, Params, Sql};
 
 use crate::{Reader, Table};
 
@@ -162,13 +162,7 @@ fn sorted(input: Plan, keys: Vec<(Expr, Order)>, count: Option<usize>) -> Plan {
 
 impl Reader {
     pub(crate) fn execute(&self, plan: &Plan) -> Result<Table> {
-        let batches = async { Ok(collect(Arc::clone(plan), self.store().context()?).await?) };
-        // A scan alone starts no tasks.
-        let batches = if plan.name() == "ScanExec" {
-            runtime::block_on(batches)
-        } else {
-            runtime::block_on_tasks(batches)
-        }?;
+        let batches = Execution::new(Arc::clone(plan), &self.store().context()?)?.collect()?;
         Ok(Table { schema: plan.schema(), batches })
     }
 }

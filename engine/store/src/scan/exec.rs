@@ -9,6 +9,7 @@ use arrow::{
 };
 use brainlake_sql::{Expr, Result, Text, aggregate::Grouping};
 use datafusion::{
+    common::{Statistics, stats::Precision},
     error::Result as Outcome,
     execution::{SendableRecordBatchStream, TaskContext, memory_pool::MemoryConsumer},
     physical_expr::{EquivalenceProperties, utils::collect_columns},
@@ -44,11 +45,16 @@ pub enum Output {
 pub struct ScanExec {
     scan: Scan,
     output: Output,
+    /// How many rows are enough.
+    limit: Option<usize>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// About the most that a scan holds of rows that nobody has asked for yet.
+const WAVE_BYTES: usize = 32 << 20;
 
 /// Joins batches that are too small to be worth passing on one by one.
 pub(crate) fn coalesce(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
@@ -88,13 +94,27 @@ impl ScanExec {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { scan, output, properties: Arc::new(properties), metrics: ExecutionPlanMetricsSet::new() }
+        Self {
+            scan,
+            output,
+            limit: None,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
+    }
+
+    /// Ends a scan for rows once it has given so many, and reads little ahead.
+    pub(super) fn with_limit(self, limit: Option<usize>) -> Self {
+        Self { limit, ..self }
     }
 
     fn prepare(&self, reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static) -> Result<Prepared> {
-        let prepared = self.scan.prepare(reads)?;
+        let prepared =
+            self.scan.prepare_ahead(reads, self.limit.map_or(usize::MAX, |rows| rows / PAGE_ROWS + 1))?;
         MetricBuilder::new(&self.metrics).global_counter("pages_total").add(prepared.total);
-        MetricBuilder::new(&self.metrics).global_counter("pages_read").add(prepared.pages.len());
+        if self.limit.is_none() {
+            MetricBuilder::new(&self.metrics).global_counter("pages_read").add(prepared.pages.len());
+        }
         Ok(prepared)
     }
 
@@ -139,19 +159,36 @@ impl ScanExec {
             })?;
         }
         let read = move |page: &Page<'_>, rows: &Rows| project(&columns, &schema, page, rows);
-        // Waves start small, for a reader that wants only the first rows.
-        let (count, mut done, mut wave) =
-            (finalists.as_ref().map_or(prepared.pages.len(), Vec::len), 0, 4 * runtime::cores());
+        let count = finalists.as_ref().map_or(prepared.pages.len(), Vec::len);
+        let (mut done, mut wanted) = (0, self.limit.unwrap_or(usize::MAX));
+        let pages_read = self.limit.map(|_| MetricBuilder::new(&self.metrics).global_counter("pages_read"));
+        // Waves start small, for a reader that wants only the first rows, and grow as memory allows.
+        let mut wave = match &finalists {
+            Some(_) => 64 * runtime::cores(),
+            None => (wanted / PAGE_ROWS + 1).min(4 * runtime::cores()),
+        };
         let waves = std::iter::from_fn(move || {
-            let range =
-                done..count.min(done + if finalists.is_some() { 64 * runtime::cores() } else { wave });
-            (done, wave) = (range.end, (wave * 4).min(32 * runtime::cores()));
-            (!range.is_empty()).then(|| match &finalists {
+            let range = Some(done..count.min(done + wave)).filter(|range| !range.is_empty() && wanted > 0)?;
+            done = range.end;
+            pages_read.iter().for_each(|pages| pages.add(range.len()));
+            let batches = match &finalists {
                 Some(all) => runtime::map(range.len(), |at| {
                     read(&prepared.runs.page(all[range.start + at].0)?, &all[range.start + at].1)
                 }),
                 None => prepared.map_range(range, |page, rows| read(page, &rows)),
-            })
+            };
+            Some(batches.map(|mut batches| {
+                let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+                let fit = (WAVE_BYTES * wave / bytes.max(1)).min(32 * runtime::cores());
+                wave = (wave * 4).min(fit).max(runtime::cores());
+                for batch in &mut batches {
+                    if batch.num_rows() > wanted {
+                        *batch = batch.slice(0, wanted);
+                    }
+                    wanted -= batch.num_rows();
+                }
+                batches
+            }))
         });
         Ok(Box::new(waves.flat_map(|wave| {
             wave.and_then(coalesce)
@@ -189,6 +226,7 @@ impl DisplayAs for ScanExec {
                     ", columns=[{}]",
                     list(&mut columns.iter().map(|(field, _)| field.name().clone()))
                 )?;
+                self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))?;
                 top.as_ref().map_or(Ok(()), |top| write!(f, ", top={} by {}", top.count, top.key))
             }
             Output::Groups(Grouping { keys, metrics, .. }) => {
@@ -229,6 +267,16 @@ impl ExecutionPlan for ScanExec {
             self.schema(),
             futures::stream::iter(batches.map(|batch| Ok(batch?))),
         )))
+    }
+
+    /// A rough count of rows, so that a join keeps its smaller side in memory.
+    fn partition_statistics(&self, _: Option<usize>) -> Outcome<Arc<Statistics>> {
+        let Scan { snapshot, kind, filters, .. } = &self.scan;
+        let ids = snapshot.segments(*kind).map(|(_, segment)| segment.entry.ids).sum::<usize>();
+        let narrowings = filters.len() + usize::from(matches!(self.output, Output::Groups(_)));
+        let rows = ((ids + snapshot.shelf.tail.size().facts) >> narrowings.min(4))
+            .min(self.limit.unwrap_or(usize::MAX));
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows + 1))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -1,4 +1,4 @@
-//! The optimizer rule that moves SQL's filters, projections, groupings and top-k into the scan.
+//! The optimizer rule that moves SQL's filters, projections, groupings, limits and top-k into the scan.
 //! It runs once, after every other rule.
 
 use std::sync::Arc;
@@ -21,7 +21,8 @@ use datafusion::{
     datasource::{provider_as_source, source_as_provider},
     error::Result,
     logical_expr::{
-        Aggregate, Expr, LogicalPlan, Sort, TableScan, TableType, execution_props::ExecutionProps,
+        Aggregate, Expr, FetchType, Limit, LogicalPlan, SkipType, Sort, TableScan, TableType,
+        execution_props::ExecutionProps,
     },
     optimizer::{OptimizerConfig, OptimizerRule},
     physical_expr::{aggregate::AggregateExprBuilder, create_physical_expr, expressions::Column},
@@ -31,7 +32,10 @@ use datafusion::{
 use super::{Output, Scan, ScanExec, Top, VersionsTable, provider::is_self_contained};
 
 #[derive(Debug)]
-pub struct Fuse;
+pub struct Fuse {
+    /// Whether to take groupings too, which cannot then spill to disk.
+    pub groups: bool,
+}
 
 impl Fuse {
     /// Whether a table scan is one that this rule made.
@@ -47,7 +51,7 @@ impl OptimizerRule for Fuse {
 
     fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
         plan.transform_down_with_subqueries(|plan| {
-            Ok(fuse(&plan)?.map_or(Transformed::no(plan), Transformed::yes))
+            Ok(fuse(&plan, self.groups)?.map_or(Transformed::no(plan), Transformed::yes))
         })
     }
 }
@@ -109,10 +113,10 @@ impl Pipeline {
             .collect()
     }
 
-    fn rows(self, top: Option<Top>) -> LogicalPlan {
+    fn rows(self, top: Option<Top>, limit: Option<usize>) -> LogicalPlan {
         let columns =
             self.schema.fields().iter().map(|field| Field::clone(field)).zip(self.columns).collect();
-        table(self.scan, Output::Rows { columns, top }, self.schema)
+        table(ScanExec::new(self.scan, Output::Rows { columns, top }).with_limit(limit), self.schema)
     }
 
     fn top(self, sort: &Sort, count: usize) -> Result<Option<LogicalPlan>> {
@@ -125,7 +129,7 @@ impl Pipeline {
             options: SortOptions { descending: !first.asc, nulls_first: first.nulls_first },
             count,
         };
-        Ok(Some(LogicalPlan::Sort(Sort { input: Arc::new(self.rows(Some(top))), ..sort.clone() })))
+        Ok(Some(LogicalPlan::Sort(Sort { input: Arc::new(self.rows(Some(top), None)), ..sort.clone() })))
     }
 
     fn groups(self, aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
@@ -169,27 +173,36 @@ impl Pipeline {
             metrics.push(Arc::new(builder.with_distinct(call.params.distinct).build()?));
         }
         Ok(Some(table(
-            self.scan,
-            Output::Groups(Grouping { keys, metrics, sorted: false }),
+            ScanExec::new(self.scan, Output::Groups(Grouping { keys, metrics, sorted: false })),
             Arc::clone(&aggregate.schema),
         )))
     }
 }
 
-fn fuse(plan: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+fn fuse(plan: &LogicalPlan, groups: bool) -> Result<Option<LogicalPlan>> {
     match plan {
-        LogicalPlan::Aggregate(aggregate) => {
+        LogicalPlan::Aggregate(aggregate) if groups => {
             Pipeline::of(&aggregate.input)?.map_or(Ok(None), |pipeline| pipeline.groups(aggregate))
         }
         LogicalPlan::Sort(sort @ Sort { fetch: Some(count), .. }) => {
             Pipeline::of(&sort.input)?.map_or(Ok(None), |pipeline| pipeline.top(sort, *count))
         }
-        _ => Ok(Pipeline::of(plan)?.map(|pipeline| pipeline.rows(None))),
+        LogicalPlan::Limit(limit) => {
+            let (SkipType::Literal(skip), FetchType::Literal(Some(count))) =
+                (limit.get_skip_type()?, limit.get_fetch_type()?)
+            else {
+                return Ok(None);
+            };
+            let first = |pipeline: Pipeline| Arc::new(pipeline.rows(None, skip.checked_add(count)));
+            Ok(Pipeline::of(&limit.input)?
+                .map(|pipeline| LogicalPlan::Limit(Limit { input: first(pipeline), ..limit.clone() })))
+        }
+        _ => Ok(Pipeline::of(plan)?.map(|pipeline| pipeline.rows(None, None))),
     }
 }
 
-fn table(scan: Scan, output: Output, schema: DFSchemaRef) -> LogicalPlan {
-    let source = provider_as_source(Arc::new(Fused(Arc::new(ScanExec::new(scan, output)))));
+fn table(scan: ScanExec, schema: DFSchemaRef) -> LogicalPlan {
+    let source = provider_as_source(Arc::new(Fused(Arc::new(scan))));
     LogicalPlan::TableScan(TableScan {
         table_name: "scan".into(),
         source,

@@ -6,8 +6,10 @@
 
 mod commits;
 mod exec;
+mod execution;
 mod fuse;
 mod group;
+mod lease;
 mod pages;
 mod predicate;
 mod provider;
@@ -21,11 +23,13 @@ use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text
 pub use commits::CommitsTable;
 pub(crate) use exec::coalesce;
 pub use exec::{Output, ScanExec};
+pub use execution::Execution;
 pub use fuse::Fuse;
+pub use lease::Lease;
 pub(crate) use pages::{Page, PageId, Runs};
 use parking_lot::Mutex;
 use predicate::Predicate;
-pub use provider::VersionsTable;
+pub use provider::{VersionsTable, has_subquery};
 pub use span::Span;
 pub use top::Top;
 
@@ -67,12 +71,22 @@ impl Scan {
         &self,
         reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static,
     ) -> Result<Prepared> {
+        self.prepare_ahead(reads, usize::MAX)
+    }
+
+    /// The same, for a scan that may need no more than its first few pages.
+    fn prepare_ahead(
+        &self,
+        reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static,
+        first: usize,
+    ) -> Result<Prepared> {
         let (runs, filter) = (Runs::new(&self.snapshot, self.kind)?, filter::all(&self.filters));
         let (pages, total) = prune::candidates(self, &runs, &filter)?;
         let ahead = match self.snapshot.is_remote() {
             true => Some(Ahead {
                 tested: pages::Bound::new(&filter, &self.inputs)?.inputs,
                 reads: Box::new(reads),
+                first,
                 fetched: Mutex::new(0),
             }),
             false => None,
@@ -118,6 +132,8 @@ type Slots = dyn Fn(&Layout) -> Vec<usize> + Send + Sync;
 struct Ahead {
     tested: Vec<Input>,
     reads: Box<Slots>,
+    /// The most pages to begin with.
+    first: usize,
     /// For how many of the chosen pages that is done.
     fetched: Mutex<usize>,
 }
@@ -125,15 +141,17 @@ struct Ahead {
 impl Prepared {
     /// Makes sure that the bytes of one of the chosen pages, and of many after it, are at hand.
     fn read_ahead(&self, at: usize) -> Result<()> {
-        let Some(Ahead { tested, reads, fetched }) = &self.ahead else { return Ok(()) };
-        let mut fetched = fetched.lock();
+        let Some(Ahead { tested, reads, first, fetched }) = &self.ahead else { return Ok(()) };
+        let mut fetched = runtime::interrupt::lock(fetched)?;
         while *fetched <= at {
-            *fetched +=
-                self.runs.prefetch(self.pages[*fetched..].iter().map(|page| page.0), |layout, page| {
+            *fetched += self.runs.prefetch(
+                self.pages[*fetched..].iter().take((*fetched * 7).max(*first)).map(|page| page.0),
+                |layout, page| {
                     let mut slots = [layout.slots_for(tested), reads(layout)].concat();
                     self.span.needs(page, &mut slots);
                     slots
-                })?;
+                },
+            )?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, SchemaRef};
 use async_trait::async_trait;
-use brainlake_sql::{Binder, Expr as PhysicalExpr, RecordKind, Result, Scope, Tiers};
+use brainlake_sql::{Binder, Expr as PhysicalExpr, Result, Scope};
 use datafusion::{
     catalog::{Session, TableProvider},
     common::{DFSchema, tree_node::TreeNode},
@@ -24,8 +24,8 @@ pub struct VersionsTable {
     schema: SchemaRef,
 }
 
-/// Whether an expression can be worked out from its row alone.
-pub(super) fn is_self_contained(expr: &Expr) -> bool {
+/// Whether an expression holds a query, or lies in one and refers to the query around it.
+pub fn has_subquery(expr: &Expr) -> bool {
     let reaches_out = |node: &Expr| {
         Ok(matches!(
             node,
@@ -34,24 +34,22 @@ pub(super) fn is_self_contained(expr: &Expr) -> bool {
                 | Expr::Exists(_)
                 | Expr::SetComparison(_)
                 | Expr::OuterReferenceColumn(..)
-                | Expr::Placeholder(_)
         ))
     };
-    !expr.exists(reaches_out).unwrap_or(true)
+    expr.exists(reaches_out).unwrap_or(true)
+}
+
+/// Whether an expression can be worked out from its row alone.
+pub(super) fn is_self_contained(expr: &Expr) -> bool {
+    !has_subquery(expr)
 }
 
 impl VersionsTable {
     /// The state at the snapshot's generation or, with `versions`, every version up to it. The
     /// query has `named` some fields.
-    pub fn new(
-        snapshot: &Snapshot,
-        kind: RecordKind,
-        versions: bool,
-        tiers: Tiers,
-        named: &[String],
-    ) -> Result<Self> {
-        let (catalogue, generation) = (snapshot.catalogue(), snapshot.generation());
-        let mut binder = Binder::new(&catalogue, Scope { kind, generation, tiers, types: None });
+    pub fn new(snapshot: &Snapshot, scope: Scope, versions: bool, named: &[String]) -> Result<Self> {
+        let (catalogue, Scope { kind, generation, .. }) = (snapshot.catalogue(), scope.clone());
+        let mut binder = Binder::new(&catalogue, scope);
         binder.inputs = binder.table(versions);
         binder.add_later_fields(named);
         let schema = binder.inputs.schema();
@@ -126,9 +124,9 @@ impl TableProvider for VersionsTable {
         _: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        _: Option<usize>,
+        limit: Option<usize>,
     ) -> Outcome<Arc<dyn ExecutionPlan>> {
         let (scan, columns) = self.narrowed(projection, filters)?;
-        Ok(Arc::new(ScanExec::new(scan, Output::Rows { columns, top: None })))
+        Ok(Arc::new(ScanExec::new(scan, Output::Rows { columns, top: None }).with_limit(limit)))
     }
 }

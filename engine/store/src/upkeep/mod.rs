@@ -49,6 +49,7 @@ pub(crate) struct Upkeep {
     /// Whether the layers have changed since the last manifest.
     requested: AtomicBool,
     swept: Mutex<Option<Instant>>,
+    pub leases: Mutex<Vec<std::sync::Weak<crate::snapshot::Shelf>>>,
 }
 
 impl Upkeep {

@@ -31,13 +31,15 @@ impl Store {
         self.announce(Notice::Sweep { before: old.position })?;
         let current = self.state.read().to_manifest();
         let kept: HashSet<&str> = old.files().chain(current.files()).map(|file| &*file.path).collect();
+        let mut unused = Vec::new();
         for folder in layer::FOLDERS {
             let begun = |name: &str| name.split_once('-')?.0.parse::<u64>().ok();
-            let unused = self.files.list(folder)?.into_iter().filter(|file| {
+            let listed = self.files.list(folder)?.into_iter().filter(|file| {
                 begun(file.name()).is_some_and(|begun| begun < old.position) && !kept.contains(&*file.path)
             });
-            self.files.delete_all(unused.map(|file| file.path))?;
+            unused.extend(listed.map(|file| file.path));
         }
+        self.files.delete_all(self.unleased(&unused))?;
         if self.files.is_remote() && current.stubbed < old.tail {
             self.log()?.stub(current.stubbed..old.tail, current.given_up)?;
             self.announce(Notice::Stubbed { before: old.tail, given_up: current.given_up })?;

@@ -1,14 +1,20 @@
-//! The SQL that a brain accepts: one query, in which dotted field names need no quotes.
+//! The SQL that a brain accepts: one query, in which dotted field names need no quotes and a table
+//! may be read as of a point in the past.
 
-use std::ops::ControlFlow;
+mod tables;
+mod travel;
+
+use std::{collections::BTreeSet, ops::ControlFlow};
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Ident, Statement, visit_expressions_mut, visit_relations},
+    ast::{Expr, Ident, Statement, Value, ValueWithSpan, visit_expressions_mut},
     dialect::GenericDialect,
     keywords::Keyword,
     parser::Parser,
     tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
 };
+
+pub use travel::{AS_OF_TIME, AS_OF_VERSION};
 
 use crate::{Error, ErrorKind, Result, limits};
 
@@ -16,12 +22,21 @@ fn invalid(cause: impl ToString) -> Error {
     Error::new(ErrorKind::Sql, cause.to_string(), "give one SELECT statement; SQL on a brain only reads")
 }
 
-/// Parses one query, or an `EXPLAIN` of one, and gives the fields that it names. `is_field` says
-/// which names are fields.
-pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<(Statement, Vec<String>)> {
+/// A parsed query, or an `EXPLAIN` of one.
+pub struct Parsed {
+    pub statement: Statement,
+    /// The fields that it names.
+    pub fields: Vec<String>,
+    /// Its placeholders, as written.
+    pub placeholders: BTreeSet<String>,
+}
+
+/// `is_field` says which names are fields.
+pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Parsed> {
     limits::SQL.check(text.len())?;
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(invalid)?;
     check_chains(&tokens)?;
+    let (tokens, clauses) = travel::cut(tokens)?;
     let statements = Parser::new(&GenericDialect)
         .with_tokens_with_locations(tokens)
         .parse_statements()
@@ -35,15 +50,13 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<(Statement, 
             inner.to_string().split(' ').next().unwrap_or_default()
         )));
     }
-    let mut tables = 0;
-    let _ = visit_relations(&statement, |_| {
-        tables += 1;
-        ControlFlow::<()>::Continue(())
-    });
-    limits::SQL_TABLES.check(tables)?;
-    let mut fields = Vec::new();
+    let qualifiers = tables::prepare(&mut statement, clauses)?;
+    let (mut fields, mut placeholders) = (Vec::new(), BTreeSet::new());
     let _ = visit_expressions_mut(&mut statement, |expr| {
-        join_field_name(expr, &is_field);
+        join_field_name(expr, &qualifiers, &is_field);
+        if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr {
+            placeholders.insert(name.clone());
+        }
         let name = match expr {
             Expr::Identifier(name) => Some(&*name),
             Expr::CompoundIdentifier(parts) => parts.last(),
@@ -52,7 +65,7 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<(Statement, 
         fields.extend(name.filter(|name| is_field(&name.value)).map(|name| name.value.clone()));
         ControlFlow::<()>::Continue(())
     });
-    Ok((statement, fields))
+    Ok(Parsed { statement, fields, placeholders })
 }
 
 /// The parser bounds brackets but not chains such as `1 + 1 + …`, whose trees are as deep as they
@@ -82,18 +95,22 @@ fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-/// Turns `t.address.city` into `t."address.city"`.
-fn join_field_name(expr: &mut Expr, is_field: impl Fn(&str) -> bool) {
+/// Turns `t.address.city` into `t."address.city"`. Where a name could be read either way, as
+/// `address.city` beside a table `address`, it is the table's column.
+fn join_field_name(expr: &mut Expr, tables: &[String], is_field: impl Fn(&str) -> bool) {
     let Expr::CompoundIdentifier(parts) = expr else { return };
-    for qualifiers in 0..parts.len().saturating_sub(1).min(2) {
-        let name = parts[qualifiers..].iter().map(|part| &*part.value).collect::<Vec<_>>().join(".");
-        if is_field(&name) {
-            let column = Ident::with_quote('"', name);
-            *expr = match &parts[..qualifiers] {
-                [table] => Expr::CompoundIdentifier(vec![table.clone(), column]),
-                _ => Expr::Identifier(column),
-            };
-            return;
-        }
+    let name =
+        |skipped: usize| parts[skipped..].iter().map(|part| &*part.value).collect::<Vec<_>>().join(".");
+    let is_qualified =
+        parts.first().is_some_and(|first| first.value != "system" && tables.contains(&first.value));
+    let readings = if is_qualified { [1, 0, 2] } else { [0, 1, 2] };
+    if let Some(skipped) =
+        readings.into_iter().find(|skipped| *skipped < parts.len() && is_field(&name(*skipped)))
+    {
+        let column = Ident::with_quote('"', name(skipped));
+        *expr = match &parts[..skipped] {
+            [] => Expr::Identifier(column),
+            table => Expr::CompoundIdentifier([table, &[column]].concat()),
+        };
     }
 }

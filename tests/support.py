@@ -55,6 +55,10 @@ def found(reader, where=None, **options):
     return sorted(ids(reader.find(where=where, **options)))
 
 
+def contents(reader):
+    return {entity.id: entity.metadata for entity in reader.find()}
+
+
 def rows(table):
     return [tuple(row.values()) for row in table.to_pylist()]
 

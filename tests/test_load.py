@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import brainlake as bl
-from support import START, day, found, refused, tally, typed, utc
+from support import START, contents, day, found, refused, tally, typed, utc
 
 PEOPLE = [{"id": "a", "name": "x", "age": 30}, {"id": "b", "name": "y", "age": 40}]
 CHANGES = [
@@ -20,10 +20,6 @@ CHANGES = [
     {"id": "b", "t": day(1), "state": "new"},
     {"id": "b", "t": day(2), "state": "new"},
 ]
-
-
-def contents(reader):
-    return {entity.id: entity.metadata for entity in reader.find()}
 
 
 def parquet_file(table, folder):

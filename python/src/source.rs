@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use arrow::array::RecordBatchReader;
 use brainlake::{Error, Map, Reading, Source, Text, Value, instants};
 use pyo3::{
     prelude::*,
@@ -9,8 +10,8 @@ use pyo3::{
 };
 
 use crate::{
-    errors::{Outcome, Relay},
-    stream,
+    errors::{Failure, Outcome, Relay},
+    python_side, stream,
     values::{Object, Use, from_python},
 };
 
@@ -78,12 +79,39 @@ pub(crate) fn path(object: &Object<'_>) -> Option<String> {
     object.extract::<std::path::PathBuf>().ok()?.into_os_string().into_string().ok()
 }
 
+/// A frame's column of objects.
+fn values(cells: &[Object<'_>], name: &str, reading: &Reading) -> Outcome<Vec<Value>> {
+    let purpose =
+        if reading.time.as_deref() == Some(name) { Use::RowTime } else { Use::Data }(reading.zone());
+    let convert = |(cell, row): (_, i64)| {
+        from_python(cell, purpose).map_err(|failure| match failure {
+            Failure::Engine(error) => {
+                error.within(format_args!("row {row}: the column {name:?}")).with("row", row).into()
+            }
+            other => other,
+        })
+    };
+    cells.iter().zip(1..).map(convert).collect()
+}
+
 pub(crate) fn source(object: &Object<'_>, reading: &Reading, relay: &Relay) -> Outcome<Source> {
-    if let Some(reader) = stream::import(object)? {
-        return Ok(Source::Arrow(Box::new(reader)));
-    }
     if let Some(path) = path(object) {
         return Ok(Source::Path(path));
+    }
+    let wanted: Option<Vec<Text>> = reading.columns.is_some().then(|| reading.named().cloned().collect());
+    let names = wanted.as_ref().map(|names| names.iter().map(|name| &**name).collect::<Vec<_>>());
+    let (prepared, objects): (Object<'_>, Vec<(usize, Vec<Object<'_>>)>) =
+        python_side(object.py(), "_frames", "prepare")?.call1((object, names))?.extract()?;
+    match stream::import(&prepared)? {
+        Some(reader) if objects.is_empty() => return Ok(Source::Arrow(Box::new(reader))),
+        Some(reader) => {
+            let schema = reader.schema();
+            let columns = objects
+                .iter()
+                .map(|(at, cells)| Ok((*at, values(cells, schema.field(*at).name(), reading)?)));
+            return Ok(Source::with_values(reader, columns.collect::<Outcome<_>>()?)?);
+        }
+        None => {}
     }
     let rows = object.try_iter().ok().filter(|_| {
         !object.is_instance_of::<PyDict>()
@@ -91,10 +119,10 @@ pub(crate) fn source(object: &Object<'_>, reading: &Reading, relay: &Relay) -> O
             && !object.is_instance_of::<PyString>()
     });
     let help =
-        "give Arrow data (such as a pandas or Polars frame), a list of dicts, or the path of a Parquet file";
+        "give Arrow data (such as a pandas or Polars frame), a list of dicts, or the path or URL of a file";
     let rows =
         rows.ok_or_else(|| Error::argument(format!("a {} cannot be loaded", object.get_type()), help))?;
-    let wanted = reading.columns.is_some().then(|| reading.named().cloned().collect());
+
     Ok(Source::Dicts(Box::new(Dicts {
         rows: rows.unbind(),
         ready: VecDeque::new(),

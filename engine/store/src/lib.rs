@@ -37,7 +37,7 @@ pub use ledger::{Class, Ledger};
 pub use log::{Batch, Durability, Fact};
 pub use partition::Part;
 pub use snapshot::{Located, Snapshot};
-pub use storage::{CacheDir, IoStats, Place};
+pub use storage::{CacheDir, Found, IoStats, Outside, Place};
 pub use store::{Settings, Store};
 pub use turn::Turn;
 pub use what_if::WhatIf;

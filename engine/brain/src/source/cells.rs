@@ -1,6 +1,6 @@
 //! From Arrow arrays of any type to values of ours. What cannot be kept exactly is refused.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, Int64Array, StructArray},
@@ -49,11 +49,15 @@ pub(crate) fn to_values(array: &dyn Array, zone: time::Tz) -> Result<Vec<Value>>
     values(array, zone, 0)
 }
 
-fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let refuse = |cause| {
         Error::data(format!("a value cannot be kept exactly: {cause}"), "cast the column to a string")
     };
     cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(refuse)
+}
+
+pub(super) fn nanoseconds() -> Error {
+    Error::data("a time has nanoseconds, and only microseconds are kept", "round the column to microseconds")
 }
 
 /// A timestamp array's microseconds, and the nanoseconds left over if it counts those.
@@ -90,10 +94,7 @@ fn lanes(array: &dyn Array, zone: time::Tz, depth: usize) -> Result<Cells> {
     }
     if let Some((micros, nanos)) = instants(array, zone)? {
         if nanos.is_some_and(|nanos| arrow::compute::max(&nanos) > Some(0)) {
-            return Err(Error::data(
-                "a time has nanoseconds, and only microseconds are kept",
-                "round the column to microseconds",
-            ));
+            return Err(nanoseconds());
         }
         return Ok(vec![(Kind::DateTime, Column::Int(micros))]);
     }
@@ -196,6 +197,13 @@ fn composites(array: &dyn Array, zone: time::Tz, depth: usize) -> Result<Vec<Val
                 .windows(2)
                 .map(|span| Value::Dict(entries.by_ref().take((span[1] - span[0]) as usize).collect()))
                 .collect()
+        }
+        DataType::Union(fields, _) => {
+            let union = array.as_union();
+            let children = fields.iter().map(|(id, _)| Ok((id, values(union.child(id), zone, depth + 1)?)));
+            let children = children.collect::<Result<HashMap<_, _>>>()?;
+            let row = |row| children.get(&union.type_id(row))?.get(union.value_offset(row)).cloned();
+            (0..array.len()).map(|at| row(at).unwrap_or_default()).collect()
         }
         DataType::Struct(fields) => {
             let mut columns = array

@@ -1,28 +1,43 @@
 //! Where rows come from: Arrow data, dicts and files.
+//!
+//! `files` finds each file's format, and hands text to `csv` and `json`. All rows then pass through
+//! a `Feed`, which reads their `times` and what `frames` mean by their columns. `cells` turns any
+//! Arrow column into values.
 
 pub(crate) mod cells;
+mod csv;
+mod files;
+mod formats;
+mod frames;
+mod json;
+mod numbers;
 mod options;
+mod partitions;
 mod table;
+mod times;
 
-use std::{fs::File, path::PathBuf};
+use std::io::{self, Read};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use brainlake_sql::{Error, Map, Result};
-use brainlake_store::Place;
+use brainlake_sql::{Error, Map, Result, Value};
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use formats::Formats;
 pub use options::{Csv, CsvType, Reading, SourceOptions, TimeFormat};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::Reader;
 
 const BATCH_ROWS: usize = 16_384;
+/// A batch of text ends early once it has so many bytes.
+const BATCH_BYTES: usize = 4 << 20;
 
-/// The rows of a load. They are read once, as a stream.
+/// Rows, which are read once, as a stream.
 pub enum Source {
     /// Arrow batches.
     Arrow(Box<dyn RecordBatchReader + Send>),
     /// Dicts. A key that one lacks is left alone.
     Dicts(Box<dyn Iterator<Item = Result<Map>> + Send>),
-    /// The path of a Parquet file or of a folder of them, or a glob.
+    /// The path, glob or URL of CSV, JSON, Parquet or Arrow files, or of a folder of them.
     Path(String),
 }
 
@@ -40,78 +55,101 @@ pub(crate) fn at_row(error: Error, row: usize) -> Error {
     error.within(format_args!("row {row}")).with("row", row as i64)
 }
 
-fn unreadable(what: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
-    Error::data(
-        format!("{what} could not be read: {cause}"),
-        "give Parquet files, Arrow data (such as a pandas or Polars frame) or a list of dicts",
-    )
+fn at_line(error: Error, file: &str, line: usize) -> Error {
+    error.within(format_args!("{file}, line {line}")).with("file", file).with("line", line as i64)
 }
 
-fn files(pattern: &str) -> Result<Vec<PathBuf>> {
-    let missing = || {
-        Error::argument(
-            format!("there is no file at {pattern:?}"),
-            "give the path of a Parquet file or of a folder of them, or a glob",
-        )
-    };
-    let Ok(Place::Folder(path)) = Place::parse(pattern, &Default::default()) else { return Err(missing()) };
-    if path.is_file() {
-        return Ok(vec![path]);
-    }
-    let text = path.to_string_lossy();
-    let pattern = if path.is_dir() {
-        format!("{}/**/*.parquet", glob::Pattern::escape(&text))
-    } else {
-        text.into_owned()
-    };
-    let found = glob::glob(&pattern)
-        .map_err(|_| missing())?
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|cause| unreadable(&pattern, cause))?;
-    if found.is_empty() { Err(missing()) } else { Ok(found) }
+fn unreadable(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
+    let ours = std::iter::successors(Some(cause), |cause| cause.source()).find_map(|cause| {
+        let wrapped = cause.downcast_ref::<io::Error>().and_then(|cause| cause.get_ref()?.downcast_ref());
+        cause.downcast_ref::<Error>().or(wrapped)
+    });
+    ours.cloned().unwrap_or_else(|| {
+        Error::data(format!("{what} could not be read: {cause}"), "check that it is whole and in that format")
+    })
 }
 
-fn read_batches(reader: impl RecordBatchReader, name: &str, sink: Sink<'_>) -> Result<()> {
-    sink(Chunk::Batch(RecordBatch::new_empty(reader.schema())))?;
-    for batch in reader {
-        let batch = batch.map_err(|cause| unreadable(name, cause))?;
-        for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-            sink(Chunk::Batch(batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start))))?;
+/// UTF-8, without a byte-order mark. What is meant to be UTF-8 already is passed on unchecked.
+fn text_of(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
+    let mut builder = DecodeReaderBytesBuilder::new();
+    builder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Takes rows from a reader to the caller.
+struct Feed<'a> {
+    reading: &'a Reading,
+    formats: &'a Formats<'a>,
+    sink: Sink<'a>,
+    rows: usize,
+}
+
+impl Feed<'_> {
+    fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        for start in (0..batch.num_rows().max(1)).step_by(BATCH_ROWS) {
+            let part = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
+            let part = frames::as_meant(&part, self.reading, |name, array| {
+                self.formats.read_array(name, array, self.rows)
+            })?;
+            self.rows += part.num_rows();
+            (self.sink)(Chunk::Batch(part))?;
         }
+        Ok(())
     }
-    Ok(())
+
+    fn dicts(&mut self, mut rows: Vec<Map>) -> Result<()> {
+        self.formats.read_dicts(&mut rows, self.rows)?;
+        self.rows += rows.len();
+        (self.sink)(Chunk::Dicts(rows))
+    }
+
+    /// Makes a refusal of what `send` sends name the file, and the line if `line_of` knows its row.
+    fn in_file(
+        &mut self,
+        file: &str,
+        line_of: impl Fn(usize) -> Option<usize>,
+        send: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let first = self.rows + 1;
+        send(self).map_err(|error| {
+            let row = if let Some(Value::Int(row)) = error.fact("row") {
+                (*row as usize).checked_sub(first)
+            } else {
+                None
+            };
+            match row.and_then(line_of) {
+                Some(line) => at_line(error, file, line),
+                None => error.within(file),
+            }
+        })
+    }
 }
 
 impl Source {
-    pub(crate) fn read(self, _brain: &Reader, reading: &Reading, sink: Sink<'_>) -> Result<()> {
-        if !matches!(reading.options, SourceOptions { csv: None, time_format: None, storage_options: None }) {
-            return Err(Error::argument("an option does not apply to this source", "leave it out"));
+    pub(crate) fn read(self, brain: &Reader, reading: &Reading, sink: Sink<'_>) -> Result<()> {
+        let SourceOptions { csv, storage_options, .. } = &reading.options;
+        let for_files = [("csv", csv.is_some()), ("storage_options", storage_options.is_some())];
+        if let Some((name, _)) = for_files.iter().find(|(_, given)| *given && !matches!(self, Self::Path(_)))
+        {
+            return Err(Error::argument(format!("the option {name} applies only to files"), "leave it out"));
         }
+        let formats = Formats::new(reading)?;
+        let mut feed = Feed { reading, formats: &formats, sink, rows: 0 };
         match self {
-            Self::Arrow(reader) => read_batches(reader, "the source", sink),
-            Self::Path(pattern) => files(&pattern)?.iter().try_for_each(|path| {
-                let name = path.display().to_string();
-                let open = || {
-                    ParquetRecordBatchReaderBuilder::try_new(File::open(path)?)?
-                        .with_batch_size(BATCH_ROWS)
-                        .build()
-                };
-                read_batches(
-                    open().map_err(|cause| unreadable(format_args!("{name}, as Parquet,"), cause))?,
-                    &name,
-                    sink,
-                )
-            }),
+            Self::Path(pattern) => files::read(&pattern, brain, &mut feed)?,
+            Self::Arrow(mut reader) => {
+                feed.batch(&RecordBatch::new_empty(reader.schema()))?;
+                reader.try_for_each(|batch| {
+                    feed.batch(&batch.map_err(|cause| unreadable("the source", &cause))?)
+                })?;
+            }
             Self::Dicts(dicts) => {
-                let mut dicts = dicts.zip(1..).map(|(dict, row)| dict.map_err(|error| at_row(error, row)));
-                loop {
-                    let rows = dicts.by_ref().take(BATCH_ROWS / 4).collect::<Result<Vec<_>>>()?;
-                    if rows.is_empty() {
-                        return Ok(());
-                    }
-                    sink(Chunk::Dicts(rows))?;
+                let numbered = dicts.zip(1..).map(|(dict, row)| dict.map_err(|error| at_row(error, row)));
+                let mut dicts = numbered.peekable();
+                while dicts.peek().is_some() {
+                    feed.dicts(dicts.by_ref().take(BATCH_ROWS / 4).collect::<Result<_>>()?)?;
                 }
             }
         }
+        if feed.rows > 0 { formats.check_used() } else { Ok(()) }
     }
 }

@@ -173,6 +173,14 @@ impl Reading {
         self.timezone.unwrap_or(time::Tz::UTC)
     }
 
+    pub(super) fn is_text(&self, column: &str) -> bool {
+        self.texts.iter().any(|name| &**name == column)
+    }
+
+    pub(super) fn uses(&self, column: &str) -> bool {
+        self.columns.is_none() || self.named().any(|name| &**name == column)
+    }
+
     /// The columns that the call names.
     pub fn named(&self) -> impl Iterator<Item = &Text> {
         self.texts.iter().chain(&self.time).chain(&self.removed).chain(self.columns.iter().flatten())

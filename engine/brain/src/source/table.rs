@@ -45,7 +45,21 @@ pub(super) fn batch(columns: Vec<(String, ArrayRef)>, len: usize) -> Result<Reco
     assemble(Arc::new(Schema::new(fields)), arrays, len)
 }
 
-fn assemble(schema: Arc<Schema>, arrays: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {
+/// Adds a column, unless the batch has one of that name.
+pub(super) fn with_column(batch: &RecordBatch, name: &str, array: ArrayRef) -> Result<RecordBatch> {
+    if batch.column_by_name(name).is_some() {
+        return Ok(batch.clone());
+    }
+    let field = Arc::new(Field::new(name, array.data_type().clone(), true));
+    let fields: Vec<_> = batch.schema_ref().fields().iter().cloned().chain([field]).collect();
+    assemble(
+        Arc::new(Schema::new(fields)),
+        batch.columns().iter().cloned().chain([array]).collect(),
+        batch.num_rows(),
+    )
+}
+
+pub(super) fn assemble(schema: Arc<Schema>, arrays: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {
     Ok(RecordBatch::try_new_with_options(
         schema,
         arrays,

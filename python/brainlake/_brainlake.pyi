@@ -44,6 +44,7 @@ _Instant: TypeAlias = datetime | date | str
 _Point: TypeAlias = int | _Instant | Tag | View
 _Names: TypeAlias = str | Sequence[str]
 _Dict: TypeAlias = Mapping[str, Any]
+_Direction: TypeAlias = Literal["outgoing", "incoming", "both"]
 _Order: TypeAlias = Literal["asc", "desc"]
 _Visibility: TypeAlias = Literal["public", "internal"]
 _T_co = TypeVar("_T_co", covariant=True)
@@ -71,6 +72,7 @@ class _FindArguments(TypedDict, total=False):
     type: _Names | None
     subtype: _Names | None
     service: _Names | None
+    connected: _Dict | None
     order_by: str | None
     order: _Order
     limit: int | None
@@ -187,6 +189,7 @@ class Reader:
         type: _Names | None = None,
         subtype: _Names | None = None,
         service: _Names | None = None,
+        connected: _Dict | None = None,
         order_by: str | None = None,
         order: _Order = "asc",
         limit: int | None = None,
@@ -219,6 +222,7 @@ class Reader:
         type: _Names | None = None,
         subtype: _Names | None = None,
         service: _Names | None = None,
+        connected: _Dict | None = None,
         include_internal: bool = False,
         include_system: bool = False,
     ) -> int:
@@ -231,6 +235,7 @@ class Reader:
         type: _Names | None = None,
         subtype: _Names | None = None,
         service: _Names | None = None,
+        connected: _Dict | None = None,
         fields: _Names | None = None,
         include_internal: bool = False,
         include_system: bool = False,
@@ -272,6 +277,32 @@ class Reader:
     ) -> Results[Relation]:
         """The relations of `node` in either direction, or from `from_id` and to `to_id`, or all."""
 
+    def neighbors(
+        self,
+        id: str,
+        *,
+        direction: _Direction = "both",
+        verb_type: _Names | None = None,
+        depth: int = 1,
+        limit: int | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> list[str]:
+        """The ids of the entities within `depth` hops of one, nearest first, without that one."""
+
+    def path(
+        self,
+        from_id: str,
+        to_id: str,
+        *,
+        direction: _Direction = "outgoing",
+        verb_type: _Names | None = None,
+        max_depth: int | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> list[str] | None:
+        """The ids along a path of the fewest hops, both ends included, or None if there is none."""
+
     def aggregate(
         self,
         *,
@@ -281,6 +312,7 @@ class Reader:
         type: _Names | None = None,
         subtype: _Names | None = None,
         service: _Names | None = None,
+        connected: _Dict | None = None,
         having: _Dict | None = None,
         order_by: str | None = None,
         order: _Order = "asc",

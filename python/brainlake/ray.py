@@ -35,6 +35,7 @@ def read_brain(
     type: _Names | None = None,
     subtype: _Names | None = None,
     service: _Names | None = None,
+    connected: Mapping[str, Any] | None = None,
     fields: _Names | None = None,
     include_internal: bool = False,
     include_system: bool = False,
@@ -58,7 +59,7 @@ def read_brain(
     Args:
         url: A brain or a snapshot, on S3 or in a folder that every node has at the same path.
         as_of: A generation or an instant. By default, the newest generation.
-        where: A filter. As with `type`, `subtype` and `service`, the scan itself applies it.
+        where: A filter. The scan applies it, and `type`, `subtype`, `service` and `connected`.
         fields: The only columns to read, beside `system.id`.
         storage_options: For opening the brain in this process, to plan the scan.
         worker_storage_options: A function that each task calls on its worker, for the storage
@@ -81,6 +82,7 @@ def read_brain(
             type=type,
             subtype=subtype,
             service=service,
+            connected=connected,
             fields=fields,
             include_internal=include_internal,
             include_system=include_system,

@@ -6,6 +6,7 @@ mod brain;
 mod counts;
 mod display;
 mod errors;
+mod graph;
 mod open;
 mod portable;
 mod reader;

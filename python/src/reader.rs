@@ -110,9 +110,9 @@ impl Reader {
     }
 
     /// The entities that match. Ties go by id, and nulls come last in either order.
-    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_internal = None, include_system = None))]
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, connected = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_internal = None, include_system = None))]
     #[pyo3(
-        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_internal=False, include_system=False)"
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, connected=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_internal=False, include_system=False)"
     )]
     fn find<'py>(
         &self,
@@ -121,6 +121,7 @@ impl Reader {
         r#type: Given,
         subtype: Given,
         service: Given,
+        connected: Given,
         order_by: Given,
         order: Given,
         limit: Given,
@@ -136,6 +137,7 @@ impl Reader {
                 r#type,
                 subtype,
                 service,
+                connected,
                 order_by,
                 order,
                 limit,
@@ -163,9 +165,9 @@ impl Reader {
     }
 
     /// Cuts an unordered `find` into at most `count` picklable pieces, all pinned at one generation.
-    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, fields = None, include_internal = None, include_system = None, count = None))]
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, connected = None, fields = None, include_internal = None, include_system = None, count = None))]
     #[pyo3(
-        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, fields=None, include_internal=False, include_system=False, count=None)"
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, connected=None, fields=None, include_internal=False, include_system=False, count=None)"
     )]
     fn partitions(
         &self,
@@ -174,13 +176,23 @@ impl Reader {
         r#type: Given,
         subtype: Given,
         service: Given,
+        connected: Given,
         fields: Given,
         include_internal: Given,
         include_system: Given,
         count: Given,
     ) -> Outcome<Vec<Partition>> {
-        let given =
-            named![r#where, r#type, subtype, service, fields, include_internal, include_system, count];
+        let given = named![
+            r#where,
+            r#type,
+            subtype,
+            service,
+            connected,
+            fields,
+            include_internal,
+            include_system,
+            count
+        ];
         let (select, fields, count) = parse(&given, |given| {
             Ok((Select::parse(given)?, given.texts("fields")?, given.count("count")?))
         })?;
@@ -192,9 +204,9 @@ impl Reader {
     }
 
     /// How many entities match.
-    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, include_internal = None, include_system = None))]
+    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, connected = None, include_internal = None, include_system = None))]
     #[pyo3(
-        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, include_internal=False, include_system=False)"
+        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, connected=None, include_internal=False, include_system=False)"
     )]
     fn count(
         &self,
@@ -203,11 +215,12 @@ impl Reader {
         r#type: Given,
         subtype: Given,
         service: Given,
+        connected: Given,
         include_internal: Given,
         include_system: Given,
     ) -> Outcome<u64> {
         let select = parse(
-            &named![r#where, r#type, subtype, service, include_internal, include_system],
+            &named![r#where, r#type, subtype, service, connected, include_internal, include_system],
             Select::parse,
         )?;
         self.run(py, |reader| reader.count(&select))
@@ -271,9 +284,9 @@ impl Reader {
     }
 
     /// A row for each group: its keys, then its metrics, which by default are a count.
-    #[pyo3(signature = (*, group_by = None, metrics = None, r#where = None, r#type = None, subtype = None, service = None, having = None, order_by = None, order = None, limit = None, include_internal = None, include_system = None))]
+    #[pyo3(signature = (*, group_by = None, metrics = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, having = None, order_by = None, order = None, limit = None, include_internal = None, include_system = None))]
     #[pyo3(
-        text_signature = "($self, *, group_by=(), metrics=None, where=None, type=None, subtype=None, service=None, having=None, order_by=None, order='asc', limit=None, include_internal=False, include_system=False)"
+        text_signature = "($self, *, group_by=(), metrics=None, where=None, type=None, subtype=None, service=None, connected=None, having=None, order_by=None, order='asc', limit=None, include_internal=False, include_system=False)"
     )]
     fn aggregate<'py>(
         &self,
@@ -284,6 +297,7 @@ impl Reader {
         r#type: Given,
         subtype: Given,
         service: Given,
+        connected: Given,
         having: Given,
         order_by: Given,
         order: Given,
@@ -306,6 +320,7 @@ impl Reader {
                 r#type,
                 subtype,
                 service,
+                connected,
                 having,
                 order_by,
                 order,

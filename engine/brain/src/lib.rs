@@ -22,6 +22,7 @@
 
 mod brain;
 mod embed;
+mod graph;
 mod load;
 mod portable;
 mod read;
@@ -42,9 +43,10 @@ pub use brainlake_sql::{
 pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
 pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
 pub use embed::{DEFAULT_MODEL, Model};
+pub use graph::{Connected, Direction, Neighbors, Related, Route};
 pub use load::{Load, LoadReport};
 pub use portable::Partition;
-pub use read::{Aggregate, Batches, Counts, Find, Order, Params, Related, Select, Sql};
+pub use read::{Aggregate, Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};

@@ -4,6 +4,7 @@
 //! `parquet` files, which the `manifest` lists and `upkeep` merges. A [`Snapshot`] reads the layers
 //! and the tail as of one generation, by index or by [`scan`].
 
+mod adjacency;
 mod backup;
 pub mod columns;
 mod declared;
@@ -28,6 +29,7 @@ mod turn;
 mod upkeep;
 mod what_if;
 
+pub use adjacency::{Adjacency, Edge, Link};
 pub use backup::{Inventory, PersistStatus};
 pub use declared::{Declaration, Declared};
 pub use diff::Differences;

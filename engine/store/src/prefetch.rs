@@ -71,20 +71,6 @@ impl Snapshot {
         prefetch_rows(&rows)
     }
 
-    /// Fetches some stored relations, and what it takes to tell whether they are still alive.
-    pub(crate) fn prefetch_edges<'a>(&self, rows: impl Iterator<Item = (&'a Segment, Entry)>) -> Result<()> {
-        let rows: Vec<_> = rows.take_while(|_| self.is_remote()).collect();
-        let mut wants = Wants::default();
-        rows.iter().try_for_each(|(segment, entry)| {
-            segment
-                .want(entry.page(), &[crate::columns::slot::ID], &mut wants)
-                .and_then(|()| segment.want_version(*entry, &mut wants))
-        })?;
-        wants.fetch()?;
-        let ids = rows.iter().map(|(segment, entry)| segment.id_at(entry.row)).collect::<Result<Vec<_>>>()?;
-        self.prefetch_versions(RecordKind::Relation, ids.iter().map(|id| &**id))
-    }
-
     /// Fetches the index pages that resolving the ends between runs will read, in two round trips.
     pub(crate) fn prefetch_ends(&self, kind: RecordKind) -> Result<()> {
         if !self.is_remote() {

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{
-    Catalogue, Error, ErrorKind, Generation, RecordKind, Result, Stamp, Text, Value, Version,
-};
-use hashbrown::HashMap;
+use brainlake_sql::{Catalogue, Error, ErrorKind, Generation, RecordKind, Result, Stamp, Value, Version};
 use parking_lot::RwLock;
 
 use crate::{
     declared::Declared,
-    layer::{Commit, Commits, EdgeKey, Entry, Layer, Segment, TimeIndex},
+    layer::{Commit, Commits, Entry, Layer, Segment, TimeIndex},
     tail::Tail,
 };
 
@@ -254,36 +251,6 @@ impl Snapshot {
             .map(|version| version.born)
             .find(|born| *born > generation);
         Ok(later.filter(|born| *born <= self.generation))
-    }
-
-    /// The live relations whose key from one end starts with `prefix`, in no order.
-    pub fn edges(&self, prefix: &EdgeKey) -> Result<Vec<Arc<Version>>> {
-        // One relation holds a key at a time, so only the newest version to have it can be alive.
-        let mut newest: HashMap<String, Hit<'_>> = HashMap::new();
-        for (run, segment) in
-            self.segments(RecordKind::Relation).filter(|(_, segment)| segment.entry.born.0 <= self.generation)
-        {
-            if let Some(edges) = &segment.edges {
-                edges.visit_prefix(prefix.as_str(), self.stored(), |key, entry| {
-                    drop(newest.insert(key.into(), Hit::Layer(run, segment, entry)))
-                })?;
-            }
-        }
-        self.shelf.tail.visit_edges(prefix.as_str(), self.generation, |key, version| {
-            drop(newest.insert(key.into(), Hit::Tail(0, version)))
-        });
-        self.prefetch_edges(newest.values().filter_map(|hit| {
-            if let Hit::Layer(_, segment, entry) = hit { Some((*segment, *entry)) } else { None }
-        }))?;
-        let mut alive = Vec::with_capacity(newest.len());
-        for hit in newest.into_values() {
-            let (id, born) = match hit {
-                Hit::Tail(_, version) => (Text::clone(&version.id), version.born),
-                Hit::Layer(_, segment, entry) => (segment.id_at(entry.row)?, entry.born),
-            };
-            alive.extend(self.version(RecordKind::Relation, &id)?.filter(|current| current.born == born));
-        }
-        Ok(alive)
     }
 
     pub(crate) fn time_indexes(&self) -> impl DoubleEndedIterator<Item = &TimeIndex> {

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
-use brainlake_sql::{Generation, RecordKind, Result, Stamp, Text, Version};
+use brainlake_sql::{Generation, RecordKind, Result, Stamp, Text, Tiers, Version};
 use hashbrown::HashMap;
 use parking_lot::{Mutex, RwLock};
 
@@ -42,7 +42,7 @@ struct Contents {
     batches: Vec<(Position, Arc<Batch>)>,
     stamps: Vec<Stamp>,
     tables: [Table; 2],
-    edges: BTreeMap<EdgeKey, Vec<u32>>,
+    edges: BTreeMap<EdgeKey, (End, Vec<u32>)>,
     size: Size,
 }
 
@@ -78,9 +78,14 @@ impl Tail {
             table.ids.entry(Text::clone(&fact.version.id)).or_default().push(row);
             table.facts.push(fact.clone());
             if fact.kind == RecordKind::Relation && fact.version.is_alive() {
-                [End::Source, End::Target].into_iter().for_each(|end| {
-                    contents.edges.entry(EdgeKey::of(&fact.version, end)).or_default().push(row)
-                });
+                for end in End::BOTH {
+                    contents
+                        .edges
+                        .entry(EdgeKey::of(&fact.version, end))
+                        .or_insert((end, Vec::new()))
+                        .1
+                        .push(row);
+                }
             }
             contents.size.bytes += fact.version.fields.size();
         }
@@ -147,22 +152,38 @@ impl Tail {
             .collect()
     }
 
-    /// Visits, for each edge key with a prefix, the newest version that had it by a generation.
-    pub(crate) fn visit_edges(
+    /// The first `count` relations of some tiers that are alive at a generation, among those whose
+    /// keys start with `prefix` and follow `after`. Each comes with the key's end and its row.
+    pub(crate) fn edges(
         &self,
-        prefix: &str,
+        prefix: &EdgeKey,
+        after: Option<&EdgeKey>,
         generation: Generation,
-        mut visit: impl FnMut(&str, Arc<Version>),
-    ) {
-        let contents = self.contents.read();
-        let edges = contents.edges.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        for (key, rows) in edges.take_while(|(key, _)| key.as_str().starts_with(prefix)) {
-            if let Some((_, version)) =
-                contents.tables[RecordKind::Relation as usize].newest(rows, generation)
-            {
-                visit(key.as_str(), version);
-            }
+        tiers: Tiers,
+        count: usize,
+    ) -> Vec<(End, u32, Arc<Version>)> {
+        if generation <= self.after {
+            return Vec::new();
         }
+        let contents = self.contents.read();
+        let table = &contents.tables[RecordKind::Relation as usize];
+        let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
+        // One relation holds a key at a time, so only the newest version to have it can be alive.
+        let alive = |(_, (end, rows)): (_, &(End, Vec<u32>))| {
+            let (row, version) = table.newest(rows, generation)?;
+            let (newest, _) = table.newest(table.ids.get(&version.id)?, generation)?;
+            (row == newest && tiers.includes(version.visibility())).then_some((*end, row, version))
+        };
+        let edges = contents.edges.range((start, Bound::Unbounded));
+        edges
+            .take_while(|(key, _)| key.as_str().starts_with(prefix.as_str()))
+            .filter_map(alive)
+            .take(count)
+            .collect()
+    }
+
+    pub(crate) fn relation(&self, row: usize) -> Arc<Version> {
+        Arc::clone(&self.contents.read().tables[RecordKind::Relation as usize].facts[row].version)
     }
 
     /// The commit of a generation that is in the tail.

@@ -41,7 +41,8 @@ impl Reader {
             let suffices = pin.is_none_or(|pin| pin == generation)
                 && !self.is_what_if()
                 && select.where_.is_none()
-                && select.service.is_none();
+                && select.service.is_none()
+                && select.connected.is_none();
             for (class, count) in ledger.iter().filter(|(class, _)| suffices && selects(class)) {
                 let name = key.and_then(|key| {
                     if key == system::SUBTYPE {

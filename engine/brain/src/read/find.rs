@@ -193,7 +193,7 @@ impl Reader {
         })
     }
 
-    pub(super) fn find_in(
+    pub(crate) fn find_in(
         &self,
         snapshot: &Snapshot,
         kind: RecordKind,

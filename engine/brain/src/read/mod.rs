@@ -25,10 +25,9 @@ use datafusion::{
     physical_plan::{ExecutionPlan, sorts::sort::SortExec},
 };
 pub use find::Find;
-pub use lookup::Related;
 pub use sql::{Batches, Params, Sql};
 
-use crate::{Reader, Table};
+use crate::{Connected, Reader, Table};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -46,6 +45,8 @@ pub struct Select {
     pub subtype: Option<Vec<Text>>,
     /// Any of these services.
     pub service: Option<Vec<Text>>,
+    /// Only the entities that a walk reaches.
+    pub connected: Option<Connected>,
     /// The hidden tiers to include.
     pub tiers: Tiers,
 }
@@ -89,7 +90,7 @@ pub(crate) struct Question<'a> {
 }
 
 impl Select {
-    /// Takes `where`, `type`, `subtype`, `service`, `include_internal` and `include_system`.
+    /// Takes `where`, `type`, `subtype`, `service`, `connected`, `include_internal` and `include_system`.
     pub fn parse(given: &mut Arguments) -> Result<Self> {
         let [type_, subtype, service] = ["type", "subtype", "service"].map(|name| given.texts(name));
         Ok(Self {
@@ -97,6 +98,11 @@ impl Select {
             type_: type_?,
             subtype: subtype?,
             service: service?,
+            connected: given
+                .dict("connected")?
+                .map(Connected::parse)
+                .transpose()
+                .map_err(|error| error.within("connected"))?,
             tiers: given.tiers()?,
         })
     }
@@ -124,6 +130,7 @@ impl Select {
             filters.extend(names.as_ref().map(|names| binder.among(field, names)).transpose()?);
         }
         filters.extend(self.where_.as_ref().map(|clause| filter::compile(clause, &mut binder)).transpose()?);
+        filters.extend(self.connected.as_ref().map(|walk| walk.filter(snapshot, &mut binder)).transpose()?);
         Ok(Question { snapshot, binder, filters })
     }
 }

@@ -56,6 +56,15 @@ impl Ends {
         self.rows.is_empty()
     }
 
+    /// The end of one row.
+    #[inline]
+    pub(crate) fn of(&self, row: u32) -> Option<Generation> {
+        if (row as usize) < self.bits.len() && !self.bits.value(row as usize) {
+            return None;
+        }
+        self.rows.binary_search(&row).ok().map(|at| self.until[at])
+    }
+
     /// The ends of the rows in a range.
     pub(crate) fn within(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = (usize, Generation)> {
         let [start, end] =

@@ -1,5 +1,4 @@
-//! A side table from `(key, born)` to a row of a segment. The touch index is keyed by id, and the
-//! edge index by [`EdgeKey`](super::EdgeKey).
+//! The touch index: a side table from `(id, born)` to a row of a segment.
 
 use std::{hash::BuildHasher, ops::Range, sync::Arc};
 
@@ -15,7 +14,7 @@ use crate::{
     storage::cache::Key,
 };
 
-const PAGE_ROWS: usize = 4096;
+pub(super) const PAGE_ROWS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
@@ -32,11 +31,16 @@ impl Entry {
 
 pub(crate) struct Index(pub Reader);
 
-pub(crate) struct IndexPage {
+/// The distinct keys of one page of an index, and the rows of each.
+pub(super) struct Keys {
     keys: StringArray,
-    /// Where each key's entries start, and where the last one's end.
+    /// Where each key's rows start, and where the last one's end.
     starts: Vec<u32>,
     table: HashTable<u16>,
+}
+
+pub(crate) struct IndexPage {
+    keys: Keys,
     entries: Vec<Entry>,
     ends: Column,
 }
@@ -46,7 +50,7 @@ fn hash(key: &str) -> u64 {
 }
 
 /// The first of `0..len` that is not `before`.
-fn partition_point(len: usize, before: impl Fn(usize) -> bool) -> usize {
+pub(super) fn partition_point(len: usize, before: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high) = (0, len);
     while low < high {
         let middle = low.midpoint(high);
@@ -55,21 +59,51 @@ fn partition_point(len: usize, before: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-impl IndexPage {
-    fn span(&self, at: usize) -> Range<usize> {
-        self.starts[at] as usize..self.starts[at + 1] as usize
+impl Keys {
+    /// Reads a column that [`heads`] made.
+    pub(super) fn new(heads: &Column, file: &Reader) -> Result<Self> {
+        let mut starts = set_rows(&heads.present(), 0);
+        let Column::Text(keys) = heads.gather(&starts)? else {
+            return Err(file.damage("its keys are not text"));
+        };
+        starts.push(heads.len() as u32);
+        let mut table = HashTable::with_capacity(keys.len());
+        for at in 0..keys.len() {
+            table.insert_unique(hash(keys.value(at)), at as u16, |at| hash(keys.value(usize::from(*at))));
+        }
+        Ok(Self { keys, starts, table })
     }
 
-    fn of(&self, key: &str) -> &[Entry] {
+    pub(super) fn weight(&self) -> usize {
+        self.keys.get_buffer_memory_size() + 12 * self.keys.len()
+    }
+
+    #[inline]
+    pub(super) fn rows(&self, key: &str) -> Range<usize> {
         let at = self.table.find(hash(key), |at| self.keys.value(usize::from(*at)) == key);
-        at.map_or(&[], |at| &self.entries[self.span(usize::from(*at))])
+        at.map(|at| usize::from(*at))
+            .map_or(0..0, |at| self.starts[at] as usize..self.starts[at + 1] as usize)
+    }
+}
+
+/// One page of sorted keys. A key is written where it changes and at the top, and is null in between.
+pub(super) fn heads(codes: Vec<u32>, dictionary: &Arc<StringArray>) -> Result<Column> {
+    let changes =
+        arrow::buffer::BooleanBuffer::collect_bool(codes.len(), |at| at == 0 || codes[at] != codes[at - 1]);
+    Column::Codes(UInt32Array::new(codes.into(), Some(changes.into())), Arc::clone(dictionary)).decoded()
+}
+
+impl IndexPage {
+    fn of(&self, key: &str) -> &[Entry] {
+        &self.entries[self.keys.rows(key)]
     }
 
     /// Each id that ends a version in an earlier layer, that version's birth, and its own.
     pub(crate) fn ends(&self) -> impl Iterator<Item = (&str, Generation, Generation)> {
-        (0..self.keys.len()).filter_map(|at| {
-            let first = self.starts[at] as usize;
-            Some((self.keys.value(at), self.ends.int(first)?, self.entries[first].born))
+        let Keys { keys, starts, .. } = &self.keys;
+        (0..keys.len()).filter_map(|at| {
+            let first = starts[at] as usize;
+            Some((keys.value(at), self.ends.int(first)?, self.entries[first].born))
         })
     }
 }
@@ -78,24 +112,15 @@ impl Index {
     pub(crate) fn page(&self, page: usize) -> Result<Arc<IndexPage>> {
         self.0.files.cache.get_or(Key::Page { file: self.0.id, page }, || {
             let [keys, born, rows, ends] = self.0.read_named(page, ["key", "generation", "row", "ends"])?;
-            let mut starts = set_rows(&keys.present(), 0);
-            let Column::Text(keys) = keys.gather(&starts)? else {
-                return Err(self.0.damage("its keys are not text"));
-            };
-            starts.push(born.len() as u32);
-            let mut table = HashTable::with_capacity(keys.len());
-            for at in 0..keys.len() {
-                table.insert_unique(hash(keys.value(at)), at as u16, |at| hash(keys.value(usize::from(*at))));
-            }
+            let keys = Keys::new(&keys, &self.0)?;
             let entries: Vec<_> = born
                 .ints()
                 .iter()
                 .zip(rows.ints())
                 .map(|(born, row)| Entry { born: *born, row: *row as u32 })
                 .collect();
-            let weight =
-                keys.get_buffer_memory_size() + 12 * keys.len() + size_of_val(&*entries) + ends.weight();
-            Ok((IndexPage { keys, starts, table, entries, ends }, weight))
+            let weight = keys.weight() + size_of_val(&*entries) + ends.weight();
+            Ok((IndexPage { keys, entries, ends }, weight))
         })
     }
 
@@ -141,31 +166,6 @@ impl Index {
         }
         Ok(())
     }
-
-    /// Visits, for each key that starts with `prefix`, its newest entry on each page at or before
-    /// a generation, oldest first.
-    pub(crate) fn visit_prefix(
-        &self,
-        prefix: &str,
-        generation: Generation,
-        mut visit: impl FnMut(&str, Entry),
-    ) -> Result<()> {
-        let fences = &self.0.directory()?.fences;
-        let first = self.pages_through(prefix, 0)?;
-        let more = fences[first..].iter().take_while(|fence| fence.0.starts_with(prefix)).count();
-        for page in first.saturating_sub(1)..first + more {
-            let page = self.page(page)?;
-            let start = partition_point(page.keys.len(), |at| page.keys.value(at) < prefix);
-            for at in (start..page.keys.len()).take_while(|at| page.keys.value(*at).starts_with(prefix)) {
-                if let Some(entry) =
-                    page.entries[page.span(at)].iter().rfind(|entry| entry.born <= generation)
-                {
-                    visit(page.keys.value(at), *entry);
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Orders items by a small number, keeping their order within each.
@@ -202,13 +202,8 @@ pub(super) fn encode(path: String, source: &Source<'_>, items: &[u32]) -> Result
     let fence = |item: &u32| {
         (Text::from(dictionary.value(codes[*item as usize] as usize)), source.born.ints()[*item as usize])
     };
-    // A key is written where it changes and at the top of each page, and is null in between.
-    let heads = |range: Range<usize>| {
-        let codes: Vec<u32> = order[range].iter().map(|item| codes[*item as usize]).collect();
-        let changes = arrow::buffer::BooleanBuffer::collect_bool(codes.len(), |at| {
-            at == 0 || codes[at] != codes[at - 1]
-        });
-        Column::Codes(UInt32Array::new(codes.into(), Some(changes.into())), Arc::clone(dictionary)).decoded()
+    let keys = |range: Range<usize>| {
+        heads(order[range].iter().map(|item| codes[*item as usize]).collect(), dictionary)
     };
     let rows = |range: Range<usize>| {
         Ok(Column::Int(
@@ -216,7 +211,7 @@ pub(super) fn encode(path: String, source: &Source<'_>, items: &[u32]) -> Result
         ))
     };
     let outputs = [
-        Output::new("key", Type::Text, heads),
+        Output::new("key", Type::Text, keys),
         Output::gather("generation", Type::Int, source.born, &order),
         Output::new("row", Type::Int, rows),
         Output::gather("ends", Type::Int, source.ends, &order),

@@ -1,6 +1,7 @@
 //! A layer: the files that hold one stretch of generations. An id's later versions are never in an
 //! earlier layer.
 
+mod edge_index;
 mod edges;
 mod ends;
 mod index;
@@ -11,6 +12,7 @@ mod write;
 use std::sync::{Arc, atomic::AtomicBool};
 
 use brainlake_sql::{Generation, RecordKind, Stamp, Text};
+pub(crate) use edge_index::{EdgeIndex, EdgePage, Listing};
 pub use edges::{EdgeKey, End};
 pub(crate) use ends::Ends;
 pub(crate) use index::Entry;

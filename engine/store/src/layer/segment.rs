@@ -1,11 +1,11 @@
 //! Reading one layer's versions of one kind.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, atomic::AtomicUsize};
 
 use brainlake_sql::{Change, Generation, Kind, Result, Text, Version, system};
 
 use super::{
-    SegmentEntry,
+    EdgeIndex, SegmentEntry,
     index::{Entry, Index},
 };
 use crate::{
@@ -78,7 +78,9 @@ pub(crate) struct Segment {
     pub entry: SegmentEntry,
     pub(super) file: Reader,
     pub touch: Index,
-    pub edges: Option<Index>,
+    pub edges: Option<EdgeIndex>,
+    /// How many relations were looked up one by one to see if later layers end them.
+    pub lookups: AtomicUsize,
     contents: OnceLock<Contents>,
 }
 
@@ -87,7 +89,8 @@ impl Segment {
         Self {
             file: Reader::new(files, &entry.versions),
             touch: Index(Reader::new(files, &entry.touch)),
-            edges: entry.edges.as_ref().map(|edges| Index(Reader::new(files, edges))),
+            edges: entry.edges.as_ref().map(|edges| EdgeIndex(Reader::new(files, edges))),
+            lookups: AtomicUsize::new(0),
             entry: entry.clone(),
             contents: OnceLock::new(),
         }

@@ -7,7 +7,7 @@ use brainlake_sql::{Change, Error, ErrorKind, Generation, RecordKind, Result};
 use object_store::PutPayload;
 
 use super::{
-    EdgeKey, End, LayerEntry, PAGE_ROWS, SegmentEntry,
+    LayerEntry, PAGE_ROWS, SegmentEntry, edge_index,
     index::{self, Source, counting_sort},
     segment::{FIXED, stored},
     time,
@@ -179,7 +179,7 @@ impl Versions {
             put,
         );
         let edges = if kind == RecordKind::Relation {
-            self.edges(path("edges"), &rows)?.map(|file| send(file, put))
+            edge_index::encode(path("edges"), &self.block, &self.rows, &rows)?.map(|file| send(file, put))
         } else {
             None
         };
@@ -256,33 +256,5 @@ impl Versions {
             outputs.push(Output::gather(name, type_, column, order));
         }
         parquet::encode(path, &outputs, order.len(), PAGE_ROWS, Vec::new())
-    }
-
-    /// The edge index: two entries for each version that is not a removal.
-    fn edges(&self, path: String, segment_rows: &[u32]) -> Result<Option<(FileEntry, PutPayload)>> {
-        let change = self.block.column(slot::CHANGE)?.ints();
-        let rows: Vec<u32> = self
-            .rows
-            .iter()
-            .filter(|row| change[**row as usize] != Change::Removed as i64)
-            .flat_map(|row| [*row; 2])
-            .collect();
-        let parts =
-            EdgeKey::PARTS.into_iter().map(|name| self.block.text_lane(name)).collect::<Result<Vec<_>>>()?;
-        let key = |(at, row): (usize, &u32)| {
-            Some(EdgeKey::whole(
-                [End::Source, End::Target][at % 2],
-                std::array::from_fn(|part| parts[part].text(*row as usize)),
-            ))
-        };
-        let keys = Column::intern(&[Column::from_texts(rows.iter().enumerate().map(key))?], usize::MAX)?;
-        let Some(Column::Codes(codes, keys)) = keys.filter(|_| !rows.is_empty()) else { return Ok(None) };
-        let source = Source {
-            keys: (codes.values(), &keys),
-            born: &self.block.column(slot::BORN)?.gather(&rows)?,
-            ends: &Column::Absent(rows.len()),
-            rows: &rows.iter().map(|row| segment_rows[*row as usize]).collect::<Vec<_>>(),
-        };
-        index::encode(path, &source, &(0..rows.len() as u32).collect::<Vec<_>>()).map(Some)
     }
 }

@@ -195,15 +195,17 @@ impl Prepared {
     }
 }
 
-/// Keeps the versions that pass a filter, for rows that an index found.
-pub fn retain(versions: &mut Vec<Arc<brainlake_sql::Version>>, filter: &Expr, inputs: &Inputs) -> Result<()> {
-    let block = Block::from_versions(versions)?;
-    let (bound, rows) = (pages::Bound::new(filter, inputs)?, Rows::Range(0..block.len()));
-    let keep = predicate::truth(&bound.apply(
-        bound.inputs.iter().map(|input| block.read(input, &rows)).collect::<Result<_>>()?,
-        rows.len(),
-    )?)?;
-    let mut keep = keep.iter();
-    versions.retain(|_| keep.next() == Some(true));
-    Ok(())
+/// The versions that pass a filter, for rows that an index found.
+pub fn passing(found: &Fetched, filter: &Expr, inputs: &Inputs) -> Result<Vec<Arc<brainlake_sql::Version>>> {
+    if found.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (bound, (blocks, places), mut keep) =
+        (pages::Bound::new(filter, inputs)?, found.to_blocks()?, Vec::new());
+    for block in blocks {
+        let rows = Rows::Range(0..block.len());
+        let columns = bound.inputs.iter().map(|input| block.read(input, &rows)).collect::<Result<_>>()?;
+        keep.extend(&predicate::truth(&bound.apply(columns, rows.len())?)?);
+    }
+    (0..found.len()).filter(|at| keep[places[*at] as usize]).map(|at| found.version(at)).collect()
 }

@@ -15,7 +15,7 @@ from minio_server import minio_server
 from s3_proxy import S3Proxy
 from support import Clock
 
-pytest.register_assert_rewrite("stories")
+pytest.register_assert_rewrite("churn", "stories")
 
 # On S3 only `split` runs: it has the log and segments both, and each case there costs more.
 PLACEMENTS = [("disk", "log"), ("disk", "segment"), ("disk", "split"), ("s3", "split")]

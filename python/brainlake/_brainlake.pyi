@@ -1,7 +1,7 @@
 """The native module. Its public names are exported from `brainlake`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from os import PathLike
 from typing import (
     Any,
@@ -317,6 +317,7 @@ class Reader:
         order_by: str | None = None,
         order: _Order = "asc",
         limit: int | None = None,
+        offset: int = 0,
         include_internal: bool = False,
         include_system: bool = False,
     ) -> Table:
@@ -326,6 +327,78 @@ class Reader:
             group_by: Fields, or dicts with a "field" and either a "window" or "unnest".
             metrics: Such as `{"total": {"op": "sum", "field": "amount"}}`. By default, a count.
             having: A filter on the answer's columns.
+        """
+
+    def query_aggregate(
+        self,
+        name: str,
+        *,
+        where: _Dict | None = None,
+        having: _Dict | None = None,
+        order_by: str | None = None,
+        order: _Order = "asc",
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Table:
+        """A defined aggregate, at a cost that follows its groups and not its rows.
+
+        Args:
+            where: A filter on the answer's keys and metrics, as `having` is.
+        """
+
+    def aggregates(self) -> list[str]:
+        """The names of the defined aggregates."""
+
+    def timeline(
+        self,
+        *,
+        every: str | timedelta | None = None,
+        points: int | Iterable[_Point] | None = None,
+        start: _Point | None = None,
+        end: _Point | None = None,
+        timezone: str = "UTC",
+        group_by: str | Sequence[str | _Dict] = (),
+        metrics: Mapping[str, _Dict] | None = None,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Table:
+        """An aggregate as of each of many moments, after `system.time` and `system.generation`.
+
+        A group that appears at any moment has a row at every one.
+
+        Args:
+            every: The step of a grid, such as "15m", "1h", "1d", "1w", "1mo" or "1y".
+            points: A count of evenly spread moments (by default 100), or a list of them.
+            start: The first moment. By default, the moments just cover all history.
+            end: The last moment, which is included.
+            timezone: The grid's calendar, and that of a `start` or `end` with no offset.
+        """
+
+    def spans(
+        self,
+        field: str,
+        *,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        where: _Dict | None = None,
+        start: _Point | None = None,
+        end: _Point | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Table:
+        """A row for each unbroken run of one value of a field, by id and then by time.
+
+        Each has its `system.validFrom`, `system.validTo` and `system.duration`, and the values
+        beside it as `system.previous` and `system.next`. Null, absence and removal are gaps.
+
+        Args:
+            where: Tests a run's first version.
+            start: Leaves out the runs that had ended by then. The others are not cut.
+            end: Leaves out the runs that began later.
         """
 
     def sql(
@@ -589,6 +662,27 @@ class Brain(Reader):
         Raises:
             ValidationRefusedError: A row was refused, so nothing was written.
         """
+
+    def define_aggregate(
+        self,
+        name: str,
+        *,
+        group_by: str | Sequence[str | _Dict] = (),
+        metrics: Mapping[str, _Dict] | None = None,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> None:
+        """Defines an aggregate for `query_aggregate`, in place of any other of that name.
+
+        It is durable, makes no generation, and may group by or measure fields that no row has yet.
+        """
+
+    def remove_aggregate(self, name: str) -> None:
+        """Drops a defined aggregate, which must exist."""
 
     def tag(self, name: str, point: _Point | None = None, *, replace: bool = False) -> int:
         """Names a point, by default the newest generation, and gives its generation.
@@ -884,6 +978,12 @@ class History(Sequential[Version]):
 @final
 class Diff(Tabular):
     """How one state differs from another. As a table it has a row for each id."""
+
+    def changes(self) -> Table:
+        """A row for each field that differs: `system.id`, `field`, `before` and `after`.
+
+        The last two are JSON text, or null where the field is absent. The brain must be open.
+        """
 
     @property
     def entities(self) -> IdChanges:

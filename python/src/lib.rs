@@ -2,6 +2,7 @@
 
 #![expect(clippy::too_many_arguments, reason = "each mirrors a Python signature")]
 
+mod aggregates;
 mod brain;
 mod counts;
 mod display;
@@ -12,6 +13,7 @@ mod portable;
 mod reader;
 mod records;
 mod source;
+mod spans;
 mod sql;
 mod stream;
 mod tables;

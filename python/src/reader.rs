@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use brainlake::{Aggregate, Find, Point, Related, Select, Text, Tiers, Touched};
+use brainlake::{Find, Point, Related, Select, Text, Tiers, Touched};
 use pyo3::{
     prelude::*,
     sync::PyOnceLock,
-    types::{PyDict, PyList, PyString, PyTuple, PyType},
+    types::{PyDict, PyString, PyTuple, PyType},
 };
 
 use crate::{
@@ -281,56 +281,6 @@ impl Reader {
             Related::parse,
         )?;
         Results::wrap(py, self.run(py, |reader| reader.related(&related))?)
-    }
-
-    /// A row for each group: its keys, then its metrics, which by default are a count.
-    #[pyo3(signature = (*, group_by = None, metrics = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, having = None, order_by = None, order = None, limit = None, include_internal = None, include_system = None))]
-    #[pyo3(
-        text_signature = "($self, *, group_by=(), metrics=None, where=None, type=None, subtype=None, service=None, connected=None, having=None, order_by=None, order='asc', limit=None, include_internal=False, include_system=False)"
-    )]
-    fn aggregate<'py>(
-        &self,
-        py: Python<'py>,
-        group_by: Given,
-        metrics: Given<'_, 'py>,
-        r#where: Given,
-        r#type: Given,
-        subtype: Given,
-        service: Given,
-        connected: Given,
-        having: Given,
-        order_by: Given,
-        order: Given,
-        limit: Given,
-        include_internal: Given,
-        include_system: Given,
-    ) -> Outcome<Bound<'py, Table>> {
-        // One dict for each metric keeps them in the caller's order.
-        let single = |entry| PyDict::from_sequence(PyList::new(py, [entry])?.as_any());
-        let ordered = metrics
-            .and_then(|metrics| metrics.cast::<PyDict>().ok())
-            .map(|metrics| PyList::new(py, metrics.iter().map(single).collect::<PyResult<Vec<_>>>()?))
-            .transpose()?;
-        let metrics = ordered.as_ref().map(Bound::as_any).or(metrics);
-        let aggregate = parse(
-            &named![
-                group_by,
-                metrics,
-                r#where,
-                r#type,
-                subtype,
-                service,
-                connected,
-                having,
-                order_by,
-                order,
-                limit,
-                include_internal,
-                include_system
-            ],
-            Aggregate::parse,
-        )?;
-        Table::wrap(py, self.run(py, |reader| reader.aggregate(&aggregate))?)
     }
 
     /// A View of this moment, which later writes do not change.

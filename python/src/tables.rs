@@ -304,6 +304,14 @@ impl Sequential {
 
 #[pymethods]
 impl Diff {
+    /// A row for each field that differs: `system.id`, `field`, and `before` and `after` as JSON.
+    fn changes<'py>(this: &Bound<'py, Self>) -> Outcome<Bound<'py, Table>> {
+        let Rows::Diff(diff) = &this.as_super().get().0 else {
+            return Err(brainlake::Error::internal("a Diff holds no diff").into());
+        };
+        Table::wrap(this.py(), this.py().detach(|| diff.changes())?)
+    }
+
     /// The ids of the entities that were added, removed and modified.
     #[getter]
     fn entities<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {

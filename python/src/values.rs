@@ -280,6 +280,17 @@ pub(crate) fn id<'a>(object: &'a Object<'_>) -> Outcome<&'a str> {
     })
 }
 
+/// A timedelta in the spelling of a length of time, such as "36h". Anything else is left as it is.
+pub(crate) fn spelled<'py>(length: Given<'_, 'py>) -> PyResult<Option<Object<'py>>> {
+    let Some(delta) = length.filter(|length| length.is_instance_of::<PyDelta>()) else {
+        return Ok(length.cloned());
+    };
+    let millis: i64 = delta.floor_div(PyDelta::new(delta.py(), 0, 0, 1000, false)?)?.extract()?;
+    let (size, unit) =
+        [(3_600_000, "h"), (1000, "s")].into_iter().find(|(size, _)| millis % size == 0).unwrap_or((1, "ms"));
+    format!("{}{unit}", millis / size).into_bound_py_any(delta.py()).map(Some)
+}
+
 /// The name of a tag or an aggregate.
 pub(crate) fn name_of(object: &Object<'_>) -> Outcome<Text> {
     let name = parse(&[("name", Some(object))], |given| given.text("name"))?;

@@ -219,7 +219,7 @@ impl Brain {
             return Err(Error::argument("a Place has its own storage options", "give them to Place::parse"));
         }
         let shared = Arc::new(Shared {
-            store: PerProcess::new(Store::open(place, settings)?),
+            store: PerProcess::new(Store::open(place, settings, crate::aggregate::compile)?),
             url: place.to_string(),
             clock,
             pins: PerProcess::default(),

@@ -20,6 +20,7 @@
 
 #![warn(missing_docs)]
 
+mod aggregate;
 mod brain;
 mod embed;
 mod graph;
@@ -33,11 +34,12 @@ mod time;
 mod upkeep;
 mod write;
 
+pub use aggregate::{Aggregate, Definition, Moments, Refine, Timeline};
 pub use brain::{Brain, Clock, Options, Reader, View};
 pub use brainlake_sql::{
     Arguments, Change, Error, ErrorKind, Generation, Kind, Map, RecordKind, Result, Stamp, Text, Tiers,
     Value, Visibility,
-    aggregate::{GroupBy, Metric, MetricOp, Window},
+    aggregate::{GroupBy, Metric, MetricOp, Step, Window},
     limits, time as instants,
 };
 pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
@@ -46,11 +48,11 @@ pub use embed::{DEFAULT_MODEL, Model};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
 pub use load::{Load, LoadReport};
 pub use portable::Partition;
-pub use read::{Aggregate, Batches, Counts, Find, Order, Params, Select, Sql};
+pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
-pub use time::{Diff, History, IdChanges, Point, Touched, Version};
+pub use time::{Diff, History, IdChanges, Point, Spans, Touched, Version};
 pub use write::{Content, IfExists, Op, mint_id};
 
 /// The major version of the Brainy API contract that brainlake follows.

@@ -23,8 +23,14 @@ pub struct Table {
 impl Table {
     pub(crate) fn from_columns(columns: Vec<(Field, ArrayRef)>) -> Result<Self> {
         let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        Self::from_parts(fields, vec![arrays])
+    }
+
+    /// A table of some columns, given for one stretch of rows after another.
+    pub(crate) fn from_parts(fields: Vec<Field>, parts: Vec<Vec<ArrayRef>>) -> Result<Self> {
         let schema = Arc::new(Schema::new(fields));
-        Ok(Self { batches: vec![RecordBatch::try_new(Arc::clone(&schema), arrays)?], schema })
+        let batches = parts.into_iter().map(|part| RecordBatch::try_new(Arc::clone(&schema), part));
+        Ok(Self { batches: batches.collect::<Result<_, _>>()?, schema })
     }
 
     /// The number of rows.

@@ -74,7 +74,12 @@ impl Brain {
             Place::parse(url, if any_bucket && !url.starts_with("s3://") { &none } else { storage_options })
         };
         let (snapshot, target) = (place(snapshot)?, place(target)?);
-        Store::open(&snapshot, Settings { read_only: true, ..Settings::default() })?.restore(&target)?;
+        Store::open(
+            &snapshot,
+            Settings { read_only: true, ..Settings::default() },
+            crate::aggregate::compile,
+        )?
+        .restore(&target)?;
         Self::open_at(&target, Options::default())
     }
 }

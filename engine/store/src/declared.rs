@@ -9,6 +9,7 @@ use crate::{
     log::{Mode, Notice, Record},
     snapshot::Snapshot,
     store::Store,
+    tally::Saved,
 };
 
 /// The declarations in force.
@@ -17,6 +18,8 @@ pub struct Declared {
     pub tags: BTreeMap<Text, Generation>,
     /// Each definition, as JSON.
     pub aggregates: BTreeMap<Text, Text>,
+    /// The tally that was last saved for each.
+    pub(crate) saved: BTreeMap<Text, Saved>,
 }
 
 /// One change to them. `None` withdraws the name.
@@ -38,8 +41,15 @@ impl Declared {
     pub(crate) fn apply(&mut self, declaration: Declaration) {
         match declaration {
             Declaration::Tag { name, generation } => set(&mut self.tags, name, generation),
-            Declaration::Aggregate { name, definition } => set(&mut self.aggregates, name, definition),
+            Declaration::Aggregate { name, definition } => {
+                self.saved.remove(&name);
+                set(&mut self.aggregates, name, definition)
+            }
         }
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &crate::parquet::FileEntry> {
+        self.saved.values().map(|saved| &saved.file)
     }
 
     /// How far the horizon may move towards a generation.

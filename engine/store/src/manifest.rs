@@ -88,7 +88,7 @@ pub(crate) fn list_newest(files: &Files) -> Result<Vec<Listed>> {
 
 impl Manifest {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
-        self.layers.iter().flat_map(LayerEntry::files)
+        self.layers.iter().flat_map(LayerEntry::files).chain(self.declared.files())
     }
 
     /// Its path and bytes.

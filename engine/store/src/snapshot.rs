@@ -27,13 +27,17 @@ pub(crate) struct Shelf {
 }
 
 impl Shelf {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &crate::parquet::FileEntry> {
+        self.layers.iter().flat_map(|layer| layer.entry.files()).chain(self.declared.files())
+    }
+
     /// Whether an error is about a file of some layer that is no longer here.
     pub(crate) fn has_replaced(&self, error: &Error) -> bool {
         let Some(path) = error.fact("file").and_then(Value::as_str).filter(|path| path.ends_with(".parquet"))
         else {
             return false;
         };
-        !self.layers.iter().flat_map(|layer| layer.entry.files()).any(|file| file.path == path)
+        !self.files().any(|file| file.path == path)
     }
 
     /// Adds the newest layer, which takes over its generations from the tail.
@@ -276,6 +280,14 @@ impl Snapshot {
         }
         let page = self.time_page(generation)?;
         page.at((generation - page.first) as usize)
+    }
+
+    /// The stamp of a generation from 1 to this snapshot's.
+    pub fn stamp(&self, generation: Generation) -> Result<Stamp> {
+        if generation > self.shelf.tail.after {
+            return self.commit(generation).map(|commit| commit.timestamp);
+        }
+        self.time_page(generation).map(|page| page.stamps.ints()[(generation - page.first) as usize])
     }
 
     /// The newest generation stamped at or before `stamp`, or 0.

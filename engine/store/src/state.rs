@@ -124,6 +124,12 @@ impl State {
             Notice::Horizon { generation } => {
                 (self.shelf.horizon + 1..=self.shelf.declared.hold_back(self.generation)).contains(generation)
             }
+            Notice::Tally { begun, name, definition, saved } => {
+                let declared = &self.shelf.declared;
+                *begun >= self.fence
+                    && declared.aggregates.get(name) == Some(definition)
+                    && saved.follows(declared.saved.get(name))
+            }
             Notice::Stubbed { given_up, .. } => *given_up == self.given_up,
             Notice::Declare(_) | Notice::Sweep { .. } | Notice::Hold { .. } | Notice::Close => true,
         }
@@ -186,6 +192,9 @@ impl State {
                 self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
             }
             Notice::Declare(declaration) => Arc::make_mut(&mut shelf.declared).apply(declaration),
+            Notice::Tally { name, saved, .. } => {
+                drop(Arc::make_mut(&mut shelf.declared).saved.insert(name, saved))
+            }
             Notice::Sweep { before } => self.fence = self.fence.max(before),
             Notice::Stubbed { before, .. } => self.stubbed = self.stubbed.max(before),
             Notice::Horizon { generation } => {

@@ -22,6 +22,7 @@ use crate::{
     snapshot::Snapshot,
     state::State,
     storage::{CacheDir, Files, IoStats, Place},
+    tally::Compile,
     upkeep::Upkeep,
 };
 
@@ -56,6 +57,8 @@ fn half_of_memory() -> usize {
 pub struct Store {
     pub(crate) files: Arc<Files>,
     pub(crate) settings: Settings,
+    /// For the upkeep of defined aggregates.
+    pub(crate) compile: Compile,
     /// Whether this is a snapshot, whose log never grows.
     pub(crate) sealed: bool,
     /// Tells this handle's holds on the log from others'.
@@ -82,8 +85,8 @@ fn closed() -> Error {
 
 impl Store {
     /// Opens the brain at a place, or starts one there if it is empty.
-    pub fn open(place: &Place, settings: Settings) -> Result<Arc<Self>> {
-        Self::open_or_start(place, settings, true)
+    pub fn open(place: &Place, settings: Settings, compile: Compile) -> Result<Arc<Self>> {
+        Self::open_or_start(place, settings, compile, true)
     }
 
     /// What a forked child uses in place of this store, whose locks may be held for ever there. A
@@ -93,12 +96,14 @@ impl Store {
             |fresh: &Arc<Self>| self.state.try_read().is_none_or(|state| state.brain == fresh.brain_id());
         (matches!(self.place(), Place::Folder(_) | Place::Bucket(_))
             && self.log.try_read().is_some_and(|log| log.is_some()))
-        .then(|| Self::open_or_start(self.place(), self.settings.clone(), false).ok().filter(is_same))
+        .then(|| {
+            Self::open_or_start(self.place(), self.settings.clone(), self.compile, false).ok().filter(is_same)
+        })
         .flatten()
         .unwrap_or_else(|| Arc::clone(self))
     }
 
-    fn open_or_start(place: &Place, settings: Settings, start: bool) -> Result<Arc<Self>> {
+    fn open_or_start(place: &Place, settings: Settings, compile: Compile, start: bool) -> Result<Arc<Self>> {
         let refusals = [
             (
                 settings.durability == Durability::Window && !matches!(place, Place::Folder(_)),
@@ -127,6 +132,7 @@ impl Store {
             state: RwLock::new(State::from_manifest(&files, manifest, &[])),
             files,
             settings,
+            compile,
             sealed,
             token: rand::random(),
             memory_limit,
@@ -314,17 +320,9 @@ impl Store {
         self.state.read().brain.clone()
     }
 
-    /// The files that hold the layers.
+    /// The files in use, but for the log and the manifests.
     pub fn paths(&self) -> Result<Vec<String>> {
-        self.current(None, |state| {
-            state
-                .shelf
-                .layers
-                .iter()
-                .flat_map(|layer| layer.entry.files())
-                .map(|file| file.path.clone())
-                .collect()
-        })
+        self.current(None, |state| state.shelf.files().map(|file| file.path.clone()).collect())
     }
 
     pub fn io_stats(&self) -> IoStats {

@@ -186,6 +186,14 @@ impl Tail {
         Arc::clone(&self.contents.read().tables[RecordKind::Relation as usize].facts[row].version)
     }
 
+    /// The ids written in `(a, b]`, if all those generations are here.
+    pub(crate) fn touched(&self, kind: RecordKind, a: Generation, b: Generation) -> Option<Vec<Text>> {
+        let table = &Some(self.contents.read()).filter(|_| a >= self.after)?.tables[kind as usize];
+        let facts = table.through(b)[table.through(a).len()..].iter();
+        // Only an id's first version since `a` ends none that is later.
+        Some(facts.filter(|fact| fact.ends <= Some(a)).map(|fact| Text::clone(&fact.version.id)).collect())
+    }
+
     /// The commit of a generation that is in the tail.
     pub(crate) fn batch(&self, generation: Generation) -> Arc<Batch> {
         Arc::clone(&self.contents.read().batches[(generation - self.after - 1) as usize].1)

@@ -1,5 +1,7 @@
 //! Aggregates, compiled to DataFusion's aggregate functions.
 
+mod grid;
+mod measure;
 mod percentile;
 mod spec;
 mod totals;
@@ -20,6 +22,8 @@ use datafusion::{
         expressions::lit,
     },
 };
+pub use grid::Step;
+pub use measure::Measure;
 pub use spec::{GroupBy, Metric, MetricOp, Window};
 pub use totals::{avg, sum};
 
@@ -212,6 +216,10 @@ fn compile_metric(
                 // An id or a stamp, of which no value is a number.
                 (_, data_type) if shape == Shape::Number && data_type != DataType::Float64 => {
                     lit(datafusion::scalar::ScalarValue::Float64(None))
+                }
+                // Adding zero makes -0.0 the same value as 0.0.
+                (column, DataType::Float64) if op == MetricOp::DistinctCount => {
+                    crate::filter::binary(column, datafusion::logical_expr::Operator::Plus, lit(0.0))
                 }
                 (column, _) => column,
             }

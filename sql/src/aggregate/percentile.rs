@@ -28,6 +28,11 @@ pub(super) fn at(p: f64) -> Result<Arc<AggregateUDF>> {
     )))
 }
 
+/// The value a `fraction` of the way from `low` to `high`.
+pub(super) fn between(low: f64, high: f64, fraction: f64) -> f64 {
+    if fraction > 0.0 && high != low && low.is_finite() { low + (high - low) * fraction } else { low }
+}
+
 #[derive(Debug)]
 struct Percentile {
     p: f64,
@@ -55,12 +60,8 @@ impl Accumulator for Percentile {
         let Some(last) = self.values.len().checked_sub(1) else { return Ok(ScalarValue::Float64(None)) };
         let rank = self.p * last as f64;
         let (_, &mut low, above) = self.values.select_nth_unstable_by(rank as usize, f64::total_cmp);
-        let high = above
-            .iter()
-            .copied()
-            .reduce(f64::min)
-            .filter(|high| rank.fract() > 0.0 && *high != low && low.is_finite());
-        Ok(high.map_or(low, |high| low + (high - low) * rank.fract()).into())
+        let high = above.iter().copied().reduce(f64::min);
+        Ok(between(low, high.unwrap_or(low), rank.fract()).into())
     }
 
     fn size(&self) -> usize {

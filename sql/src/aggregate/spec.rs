@@ -1,8 +1,11 @@
 //! What an aggregate groups by and measures, and how that is spelled as plain values.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Arguments, Error, Result, Text, Value, time};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Window {
     Hour,
     Day,
@@ -14,16 +17,18 @@ pub enum Window {
 }
 
 /// One item of `group_by`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum GroupBy {
     Field(Text),
     /// The first instant of the calendar window that holds the field's time.
-    Window(Text, Window, time::Tz),
+    Window(Text, Window, #[serde(with = "zone_name")] time::Tz),
     /// Each item of a list.
     Unnest(Text),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum MetricOp {
     Count,
     Sum,
@@ -38,7 +43,8 @@ pub enum MetricOp {
 }
 
 /// One named entry of `metrics`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Metric {
     pub name: Text,
     pub op: MetricOp,
@@ -119,5 +125,19 @@ impl Metric {
         };
         let (field, skip_invalid) = (options.text("field")?, options.flag("skipInvalid")?);
         options.finish(HELP).map(|()| Self { name, op, field, skip_invalid })
+    }
+}
+
+mod zone_name {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use crate::time;
+
+    pub(super) fn serialize<S: Serializer>(zone: &time::Tz, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(zone.name())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<time::Tz, D::Error> {
+        time::zone(&String::deserialize(input)?).map_err(D::Error::custom)
     }
 }

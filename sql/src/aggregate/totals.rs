@@ -68,15 +68,16 @@ impl Total for i128 {
 
     /// Ints are only summed; `avg` takes them as floats.
     fn divided_by(self, _: i64) -> Result<i64> {
-        let message = || format!("the sum {self} does not fit a 64-bit int");
-        Ok(i64::try_from(self).map_err(|_| {
-            Error::new(
-                ErrorKind::LimitExceeded,
-                message(),
-                "in SQL, cast the field to DECIMAL(38, 0) or DOUBLE",
-            )
-        })?)
+        Ok(narrow(self)?)
     }
+}
+
+/// A sum of ints as an int.
+pub(super) fn narrow(sum: i128) -> crate::Result<i64> {
+    i64::try_from(sum).map_err(|_| {
+        let message = format!("the sum {sum} does not fit a 64-bit int");
+        Error::new(ErrorKind::LimitExceeded, message, "in SQL, cast the field to DECIMAL(38, 0) or DOUBLE")
+    })
 }
 
 /// A float sum, and the rounding errors that it has shed.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chrono::{Datelike, Days, NaiveTime, TimeDelta, TimeZone, Timelike};
+use chrono::{Datelike, Days, NaiveDateTime, NaiveTime, TimeDelta, TimeZone, Timelike};
 use datafusion::arrow::{
     array::AsArray,
     compute::cast,
@@ -12,7 +12,7 @@ use datafusion::arrow::{
 use super::Window;
 use crate::{Expr, call, time};
 
-fn start(window: Window, zone: time::Tz, micros: i64) -> i64 {
+pub(super) fn start(window: Window, zone: time::Tz, micros: i64) -> i64 {
     let local = zone.from_utc_datetime(&time::civil(micros));
     let date = local.date_naive();
     let first = match window {
@@ -28,12 +28,14 @@ fn start(window: Window, zone: time::Tz, micros: i64) -> i64 {
         Window::Quarter => date.with_day(1).and_then(|first| first.with_month0(date.month0() / 3 * 3)),
         Window::Year => date.with_ordinal(1),
     };
-    let midnight = first.unwrap_or(date).and_time(NaiveTime::MIN);
-    // Where the clocks skip midnight, the day starts when they resume.
-    let resumed = (0..=96).find_map(|quarters| {
-        zone.from_local_datetime(&(midnight + TimeDelta::minutes(15 * quarters))).earliest()
-    });
-    resumed.map_or(micros, |start| start.timestamp_micros())
+    first_at(first.unwrap_or(date).and_time(NaiveTime::MIN), zone).unwrap_or(micros)
+}
+
+/// When clocks first show a time or, where they skip it, when they resume.
+pub(super) fn first_at(wall: NaiveDateTime, zone: time::Tz) -> Option<i64> {
+    let shown =
+        |quarters: i64| zone.from_local_datetime(&(wall + TimeDelta::minutes(15 * quarters))).earliest();
+    (0..=96).find_map(shown).map(|start| start.timestamp_micros())
 }
 
 /// The first instant of the window that holds each time, and its type.

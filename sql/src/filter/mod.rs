@@ -98,6 +98,14 @@ impl Binder<'_> {
     }
 }
 
+/// The filter that two make together, if there is any.
+pub fn both(a: Option<Map>, b: Option<Map>) -> Option<Map> {
+    match (a, b) {
+        (Some(a), Some(b)) => Some(Map::from_iter([("allOf", vec![Value::Dict(a), Value::Dict(b)])])),
+        (a, b) => a.or(b),
+    }
+}
+
 /// Compiles a filter.
 pub fn compile(filter: &Map, fields: &mut impl Fields) -> Result<Expr> {
     clause(filter, fields, 1)

@@ -9,8 +9,8 @@ use arrow::{
 use brainlake_sql::{RecordKind, Result, Text, Tiers, Traits, aggregate::GroupBy, system};
 use brainlake_store::{Class, columns::Column};
 
-use super::{Aggregate, Select};
-use crate::{Reader, Table};
+use super::Select;
+use crate::{Aggregate, Definition, Reader, Table};
 
 /// Counts of live records, in the tiers that were asked for.
 pub struct Counts<'a> {
@@ -56,11 +56,9 @@ impl Reader {
             suffices
         })?;
         if !from_ledger {
-            let aggregate = Aggregate {
-                select: select.clone(),
-                group_by: key.map(|key| GroupBy::Field(key.into())).into_iter().collect(),
-                ..Aggregate::default()
-            };
+            let group_by = key.map(|key| GroupBy::Field(key.into())).into_iter().collect();
+            let definition = Definition { select: select.clone(), group_by, metrics: None };
+            let aggregate = Aggregate { definition, ..Aggregate::default() };
             for batch in self.read(|snapshot| self.aggregate_in(snapshot, kind, &aggregate))?.batches {
                 let [names, numbers] =
                     [0, batch.num_columns() - 1].map(|at| Column::from_array(batch.column(at)));

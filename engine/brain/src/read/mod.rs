@@ -1,6 +1,5 @@
 //! Reading one generation: look-ups by index, and questions compiled to DataFusion plans.
 
-mod aggregate;
 mod counts;
 mod cursor;
 mod find;
@@ -9,7 +8,6 @@ mod sql;
 
 use std::sync::Arc;
 
-pub use aggregate::Aggregate;
 use brainlake_sql::{
     Arguments, Binder, Catalogue, Error, Expr, Inputs, Map, RecordKind, Result, Scope, Text, Tiers, filter,
     system,
@@ -29,7 +27,7 @@ pub use sql::{Batches, Params, Sql};
 
 use crate::{Connected, Reader, Table};
 
-type Plan = Arc<dyn ExecutionPlan>;
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
 /// Past this many rows, a full sort is quicker than keeping the best so far.
 const TOP_K: usize = 100_000;
@@ -62,7 +60,7 @@ pub enum Order {
 }
 
 impl Order {
-    fn parse(given: &mut Arguments) -> Result<Self> {
+    pub(crate) fn parse(given: &mut Arguments) -> Result<Self> {
         Ok(given.choice("order", &[("asc", Self::Asc), ("desc", Self::Desc)])?.unwrap_or_default())
     }
 
@@ -70,7 +68,7 @@ impl Order {
         SortOptions { descending: self == Self::Desc, nulls_first: false }
     }
 
-    fn check(self, order_by: Option<&Text>) -> Result<()> {
+    pub(crate) fn check(self, order_by: Option<&Text>) -> Result<()> {
         match (self, order_by) {
             (Self::Desc, None) => Err(Error::argument(
                 "order is \"desc\", but there is nothing to order by",
@@ -116,6 +114,14 @@ impl Select {
         self.bind_with(snapshot, Binder::new(catalogue, self.scope(snapshot, kind)))
     }
 
+    /// Refuses a walk, which holds for one generation, in a read that spans many.
+    pub(crate) fn check_timeless(&self) -> Result<()> {
+        let help = "use aggregate or find on a view, or filter on the ids that neighbors gives";
+        self.connected
+            .as_ref()
+            .map_or(Ok(()), |_| Err(Error::argument("connected does not apply over time", help)))
+    }
+
     pub(crate) fn scope(&self, snapshot: &Snapshot, kind: RecordKind) -> Scope {
         Scope { kind, generation: snapshot.generation(), tiers: self.tiers, types: self.type_.clone() }
     }
@@ -157,7 +163,7 @@ impl Question<'_> {
 }
 
 /// Sorts by the keys, keeping only the first `count` rows where that is quicker.
-fn sorted(input: Plan, keys: Vec<(Expr, Order)>, count: Option<usize>) -> Plan {
+pub(crate) fn sorted(input: Plan, keys: Vec<(Expr, Order)>, count: Option<usize>) -> Plan {
     match LexOrdering::new(keys.into_iter().map(|(expr, order)| PhysicalSortExpr::new(expr, order.options())))
     {
         Some(ordering) => Arc::new(

@@ -6,7 +6,7 @@ use arrow::{
     array::{Array, RecordBatch, StringArray, UInt32Array},
     datatypes::{DataType, Field, Schema},
 };
-use brainlake_sql::{Change, Error, RecordKind, Result, Tiers, system};
+use brainlake_sql::{Change, Error, Generation, RecordKind, Result, Tiers, system};
 use brainlake_store::{Differences, columns::Column};
 
 use super::{Point, check_window};
@@ -16,14 +16,12 @@ use crate::{Reader, Table, View};
 pub struct IdChanges(Differences);
 
 impl IdChanges {
+    pub(super) fn all(&self) -> impl Iterator<Item = &str> {
+        self.0.ids.iter().flatten()
+    }
+
     fn with(&self, wanted: Change) -> impl Iterator<Item = &str> {
-        self.0
-            .ids
-            .iter()
-            .flatten()
-            .zip(&self.0.changes)
-            .filter(move |(_, change)| **change == wanted)
-            .map(|(id, _)| id)
+        self.all().zip(&self.0.changes).filter(move |(_, change)| **change == wanted).map(|(id, _)| id)
     }
 
     /// The ids that only the second state has.
@@ -48,6 +46,8 @@ pub struct Diff {
     pub entities: IdChanges,
     /// The relations that differ.
     pub relations: IdChanges,
+    /// A reader of the later state, the two generations, and the tiers that were compared.
+    pub(super) between: (Reader, (Generation, Generation), Tiers),
 }
 
 impl Diff {
@@ -114,7 +114,8 @@ impl Reader {
                 }
                 Ok(IdChanges(differences))
             };
-            Ok(Diff { entities: of(RecordKind::Entity)?, relations: of(RecordKind::Relation)? })
+            let between = (self.at(a.max(b)), (a, b), tiers);
+            Ok(Diff { between, entities: of(RecordKind::Entity)?, relations: of(RecordKind::Relation)? })
         })
     }
 

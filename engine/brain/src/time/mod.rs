@@ -1,14 +1,18 @@
 //! Time travel: points in history, and the reads that span generations.
 
+mod changes;
 mod diff;
 mod history;
 mod log;
+mod spans;
 mod tags;
 
 use brainlake_sql::{Error, Generation, Result, Stamp, Text, Value, time};
 use brainlake_store::Snapshot;
 pub use diff::{Diff, IdChanges, Touched};
 pub use history::{History, Version};
+pub use spans::Spans;
+pub(crate) use tags::{check_label, unknown};
 
 use crate::{Reader, View};
 

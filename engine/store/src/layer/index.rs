@@ -169,7 +169,7 @@ impl Index {
 }
 
 /// Orders items by a small number, keeping their order within each.
-pub(super) fn counting_sort(
+pub(crate) fn counting_sort(
     items: &[u32],
     keys: impl Iterator<Item = u32> + Clone,
     key_count: usize,

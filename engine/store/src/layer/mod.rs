@@ -15,7 +15,7 @@ use brainlake_sql::{Generation, RecordKind, Stamp, Text};
 pub(crate) use edge_index::{EdgeIndex, EdgePage, Listing};
 pub use edges::{EdgeKey, End};
 pub(crate) use ends::Ends;
-pub(crate) use index::Entry;
+pub(crate) use index::{Entry, counting_sort};
 pub(crate) use segment::{PAGE_ROWS, PageSpan, Segment};
 use serde::{Deserialize, Serialize};
 pub use time::Commit;

@@ -17,11 +17,11 @@ use arrow::{
         writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions},
     },
 };
-use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Result, Stamp, Version};
+use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Result, Stamp, Text, Version};
 use serde::{Deserialize, Serialize};
 
 use super::Position;
-use crate::{declared::Declaration, layer::LayerEntry, ledger::Ledger};
+use crate::{declared::Declaration, layer::LayerEntry, ledger::Ledger, tally::Saved};
 
 /// The after-image of one id.
 #[derive(Clone, Debug)]
@@ -74,6 +74,13 @@ pub(crate) enum Notice {
         fields: Catalogue,
     },
     Declare(Declaration),
+    /// A defined aggregate's tally is in a file.
+    Tally {
+        begun: Position,
+        name: Text,
+        definition: Text,
+        saved: Saved,
+    },
     /// No job that began before this position may commit, so the files of such jobs can go.
     Sweep {
         before: Position,

@@ -40,6 +40,18 @@ pub(crate) struct FileEntry {
     directory: Extent,
 }
 
+impl FileEntry {
+    /// The entry of a file that has no directory, and is only ever read whole.
+    pub(crate) fn of_whole(path: String, rows: usize, bytes: &[u8]) -> Self {
+        let whole = Extent::of(0, bytes);
+        Self { path, rows, size: whole.length, checksum: whole.checksum, directory: Extent::default() }
+    }
+
+    pub(crate) fn whole(&self) -> Extent {
+        Extent { offset: 0, length: self.size, checksum: self.checksum }
+    }
+}
+
 /// One page of one column.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PageEntry {

@@ -73,9 +73,7 @@ impl Reader {
 
     pub(crate) fn want_directory<'a>(&'a self, wants: &mut Wants<'a>) {
         match self.entry.size {
-            length @ ..=SMALL => {
-                wants.add(self, WHOLE, Extent { offset: 0, length, checksum: self.entry.checksum })
-            }
+            ..=SMALL => wants.add(self, WHOLE, self.entry.whole()),
             _ => wants.add(self, self.entry.directory.offset, self.entry.directory),
         }
     }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use arrow::{
     array::{
-        Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, StringArray,
-        UInt32Array, new_empty_array,
+        Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions, StringArray, UInt32Array,
+        new_empty_array,
     },
     compute::{SortOptions, take, take_arrays},
-    datatypes::{DataType, Float64Type, Schema, SchemaRef},
+    datatypes::{DataType, Schema, SchemaRef},
     row::{RowConverter, SortField},
 };
 use brainlake_sql::{Inputs, Result, aggregate::Grouping};
@@ -25,14 +25,11 @@ use datafusion::{
     },
 };
 
-use super::{Page, Prepared, pages::Bound};
+use super::{Keys, Page, Prepared, pages::Bound};
 use crate::columns::{Column, NONE, Rows};
 
-/// The most groups that codes may number, used or not.
-const DENSE: usize = 1 << 19;
-/// The same, where each group costs an accumulator of its own.
+/// The most groups that codes may number, where each costs an accumulator of its own.
 const DENSE_BOXED: usize = 1 << 12;
-
 /// The memory that one thread's dense results may take before they are merged.
 const DENSE_BYTES: usize = 8 << 20;
 
@@ -63,14 +60,14 @@ struct Partial {
 
 pub(super) struct Grouper<'a> {
     grouping: &'a Grouping,
-    keys: Vec<Bound>,
+    keys: Keys<'a>,
     arguments: Vec<Vec<Bound>>,
     key_schema: SchemaRef,
     input_schema: SchemaRef,
     memory: MemoryReservation,
 }
 
-fn counts_rows(metric: &AggregateFunctionExpr) -> bool {
+pub(crate) fn counts_rows(metric: &AggregateFunctionExpr) -> bool {
     let constant = |argument: &brainlake_sql::Expr| {
         argument.downcast_ref::<Literal>().is_some_and(|literal| !literal.value().is_null())
     };
@@ -84,7 +81,7 @@ impl<'a> Grouper<'a> {
         };
         Ok(Self {
             grouping,
-            keys: grouping.keys.iter().map(|key| Bound::new(&key.expr, inputs)).collect::<Result<_>>()?,
+            keys: Keys::new(grouping, inputs)?,
             arguments: grouping.metrics.iter().map(bind).collect::<Result<_>>()?,
             key_schema: Arc::new(Schema::new(
                 grouping.keys.iter().map(|key| key.field.clone().with_nullable(true)).collect::<Vec<_>>(),
@@ -134,84 +131,6 @@ impl<'a> Grouper<'a> {
         })
     }
 
-    /// Numbers the rows' groups by their codes and gives the dictionaries, if the keys allow it.
-    fn number_densely(
-        &self,
-        page: &Page<'_>,
-        rows: &Rows,
-        groups: &mut Vec<usize>,
-    ) -> Result<Option<Vec<Arc<StringArray>>>> {
-        let mut columns = Vec::new();
-        for (key, bound) in self.grouping.keys.iter().zip(&self.keys) {
-            match bound
-                .as_input()
-                .filter(|_| !key.unnest)
-                .map(|input| page.codes(input))
-                .transpose()?
-                .flatten()
-            {
-                Some(codes) => columns.push(codes),
-                None => return Ok(None),
-            }
-        }
-        let boxed = self.grouping.metrics.iter().any(|metric| !metric.groups_accumulator_supported());
-        let size =
-            columns.iter().fold(1usize, |size, (_, dictionary)| size.saturating_mul(dictionary.len() + 1));
-        if size > if boxed { DENSE_BOXED } else { page.run_rows().clamp(DENSE_BOXED, DENSE) } {
-            return Ok(None);
-        }
-        groups.clear();
-        for (at, (codes, dictionary)) in columns.iter().enumerate() {
-            let (values, base): (&[u32], _) = (codes.values(), dictionary.len() + 1);
-            match (rows, codes.nulls()) {
-                (_, Some(set)) => digit(
-                    groups,
-                    at,
-                    base,
-                    rows.iter().map(|row| if set.is_valid(row) { values[row] as usize } else { base - 1 }),
-                ),
-                (Rows::Range(range), None) => {
-                    digit(groups, at, base, values[range.clone()].iter().map(|code| *code as usize))
-                }
-                (Rows::List(list), None) => {
-                    digit(groups, at, base, list.iter().map(|row| values[*row as usize] as usize))
-                }
-            }
-        }
-        groups.resize(rows.len(), 0);
-        Ok(Some(columns.into_iter().map(|(_, dictionary)| Arc::clone(dictionary)).collect()))
-    }
-
-    /// The key columns, with a row repeated for each item of a list that is unnested.
-    fn key_columns(&self, page: &Page<'_>, rows: &mut Rows) -> Result<Vec<ArrayRef>> {
-        let mut columns: Vec<ArrayRef> = Vec::new();
-        for (key, bound) in self.grouping.keys.iter().zip(&self.keys) {
-            let mut column = bound.evaluate(page, rows)?;
-            if let Some(lists) = column.as_list_opt::<i32>().filter(|_| key.unnest) {
-                let (mut owners, mut items) = (Vec::new(), Vec::new());
-                for (owner, span) in lists.value_offsets().windows(2).enumerate() {
-                    items.extend(
-                        (span[0]..span[1])
-                            .map(|item| Some(item as u32))
-                            .chain((span[0] == span[1]).then_some(None)),
-                    );
-                    owners.resize(items.len(), owner as u32);
-                }
-                *rows = Rows::List(owners.iter().map(|owner| rows.at(*owner as usize) as u32).collect());
-                columns = take_arrays(&columns, &UInt32Array::from(owners), None)?;
-                column = take(lists.values(), &UInt32Array::from(items), None)?;
-            }
-            if *column.data_type() == DataType::Float64 {
-                // So that -0.0 and 0.0 are one group.
-                column = Arc::new(
-                    column.as_primitive::<Float64Type>().unary::<_, Float64Type>(|float| float + 0.0),
-                );
-            }
-            columns.push(column);
-        }
-        Ok(columns)
-    }
-
     /// Adds a partial result, and gives its place. Those of many segments would pile up, so past a
     /// point the earlier ones are merged first.
     fn start(
@@ -245,9 +164,11 @@ impl<'a> Grouper<'a> {
         mut rows: Rows,
     ) -> Result<()> {
         page.prefetch(
-            self.keys.iter().chain(self.arguments.iter().flatten()).flat_map(|bound| &bound.inputs),
+            self.keys.bounds().iter().chain(self.arguments.iter().flatten()).flat_map(|bound| &bound.inputs),
         )?;
-        let dictionaries = self.number_densely(page, &rows, groups)?;
+        let boxed = self.grouping.metrics.iter().any(|metric| !metric.groups_accumulator_supported());
+        let dictionaries =
+            self.keys.number_densely(page, &rows, groups, if boxed { DENSE_BOXED } else { usize::MAX })?;
         let at = partials
             .iter()
             .rposition(|partial| partial.space.is(dictionaries.as_deref()))
@@ -255,7 +176,7 @@ impl<'a> Grouper<'a> {
         let at = if at < partials.len() { at } else { self.start(partials, dictionaries)? };
         let Partial { space, counts, accumulators, .. } = &mut partials[at];
         if let Space::Hashed(values) = space {
-            values.intern(&self.key_columns(page, &mut rows)?, groups)?;
+            values.intern(&self.keys.columns(page, &mut rows)?, groups)?;
             counts.resize(values.len(), 0);
         }
         match &mut counts[..] {
@@ -291,11 +212,11 @@ impl<'a> Grouper<'a> {
         partials.sort_by_key(|partial| std::cmp::Reverse(partial.counts.len()));
         let mut whole = match &partials[..] {
             [_] | [Partial { space: Space::Hashed(_), .. }, ..] => partials.remove(0),
-            _ => self.partial(self.keys.is_empty().then(Vec::new))?,
+            _ => self.partial(self.grouping.keys.is_empty().then(Vec::new))?,
         };
         partials.into_iter().try_for_each(|partial| whole.absorb(partial))?;
         let in_order = matches!(whole.space, Space::Dense(_));
-        let used = if self.keys.is_empty() { vec![0].into() } else { whole.used() };
+        let used = if self.grouping.keys.is_empty() { vec![0].into() } else { whole.used() };
         if used.is_empty() {
             return Ok(RecordBatch::new_empty(Arc::clone(schema)));
         }
@@ -308,22 +229,13 @@ impl<'a> Grouper<'a> {
             columns.push(take(&all, &used, None)?);
         }
         if self.grouping.sorted && !in_order {
-            columns = take_arrays(&columns, &order(&columns[..self.keys.len()])?, None)?;
+            columns = take_arrays(&columns, &order(&columns[..self.grouping.keys.len()])?, None)?;
         }
         Ok(RecordBatch::try_new_with_options(
             Arc::clone(schema),
             columns,
             &RecordBatchOptions::new().with_row_count(Some(used.len())),
         )?)
-    }
-}
-
-/// Appends a key's codes to the group numbers, as their next digit.
-fn digit(groups: &mut Vec<usize>, at: usize, base: usize, codes: impl Iterator<Item = usize>) {
-    if at == 0 {
-        groups.extend(codes)
-    } else {
-        groups.iter_mut().zip(codes).for_each(|(group, code)| *group = *group * base + code)
     }
 }
 

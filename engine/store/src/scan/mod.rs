@@ -4,11 +4,13 @@
 //! touch index, `span` picks each page's visible rows, and `predicate` filters those. What is left
 //! feeds rows, a `top` cut or a `group`ing, all within one DataFusion operator, [`ScanExec`].
 
+mod by_id;
 mod commits;
 mod exec;
 mod execution;
 mod fuse;
 mod group;
+mod keys;
 mod lease;
 mod pages;
 mod predicate;
@@ -20,13 +22,16 @@ mod top;
 use std::sync::Arc;
 
 use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
+pub use by_id::ById;
 pub use commits::CommitsTable;
 pub(crate) use exec::coalesce;
 pub use exec::{Output, ScanExec};
 pub use execution::Execution;
 pub use fuse::Fuse;
+pub(crate) use group::counts_rows;
+pub(crate) use keys::Keys;
 pub use lease::Lease;
-pub(crate) use pages::{Page, PageId, Runs};
+pub(crate) use pages::{Bound, Page, PageId, Runs};
 use parking_lot::Mutex;
 use predicate::Predicate;
 pub use provider::{VersionsTable, has_subquery};
@@ -180,7 +185,7 @@ impl Prepared {
         Ok(runtime::map(range.len(), each)?.into_iter().flatten().collect())
     }
 
-    fn fold<S: Send>(
+    pub(crate) fn fold<S: Send>(
         &self,
         start: impl Fn() -> S + Sync,
         step: impl Fn(&mut S, &Page<'_>, Rows) -> Result<()> + Sync,

@@ -139,7 +139,7 @@ impl Page<'_> {
         self.segment.map_or(Ok(()), |segment| segment.fill(&self.block, self.id.index, slots))
     }
 
-    pub(super) fn column(&self, slot: usize) -> Result<&Column> {
+    pub(crate) fn column(&self, slot: usize) -> Result<&Column> {
         self.fill(&[slot])?;
         self.block.column(slot)
     }
@@ -178,7 +178,7 @@ impl Page<'_> {
     }
 
     /// Fetches what several inputs need, in one request.
-    pub(super) fn prefetch<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
+    pub(crate) fn prefetch<'a>(&self, inputs: impl IntoIterator<Item = &'a Input>) -> Result<()> {
         self.fill(&self.block.layout().slots_for(inputs))
     }
 
@@ -199,7 +199,7 @@ impl Page<'_> {
     }
 
     /// When each row of the page ended, or `Generation::MAX`. An end may lie past the snapshot.
-    pub(super) fn ends_by_row(&self) -> Result<ScalarBuffer<Generation>> {
+    pub(crate) fn ends_by_row(&self) -> Result<ScalarBuffer<Generation>> {
         let (len, start, cap) = (self.block.len(), self.start(), self.cap());
         let mut until = match self.column(slot::UNTIL)? {
             Column::Int(stored) if self.span()?.until.1 < Generation::MAX => {
@@ -270,14 +270,14 @@ impl Page<'_> {
 
 /// An expression, with just the inputs that it uses.
 #[derive(Debug)]
-pub(super) struct Bound {
+pub(crate) struct Bound {
     pub expr: Expr,
     pub inputs: Vec<Input>,
     schema: SchemaRef,
 }
 
 impl Bound {
-    pub(super) fn new(expr: &Expr, all: &Inputs) -> Result<Self> {
+    pub(crate) fn new(expr: &Expr, all: &Inputs) -> Result<Self> {
         let mut used = Inputs::default();
         let renumber = |node: Expr| match node.downcast_ref::<ColumnRef>() {
             Some(column) => Ok(all
@@ -307,7 +307,7 @@ impl Bound {
         self.expr.evaluate(&batch).and_then(|value| value.into_array(len)).map_err(Error::from)
     }
 
-    pub(super) fn evaluate(&self, page: &Page<'_>, rows: &Rows) -> Result<ArrayRef> {
+    pub(crate) fn evaluate(&self, page: &Page<'_>, rows: &Rows) -> Result<ArrayRef> {
         match self.as_input() {
             Some(input) => page.read(input, rows),
             None => self.apply(

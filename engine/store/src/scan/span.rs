@@ -71,6 +71,11 @@ impl Span {
         Self { born: (0, last), until: (first, OPEN), removals: false }
     }
 
+    /// The same, but for removals.
+    pub fn without_removals(self) -> Self {
+        Self { removals: false, ..self }
+    }
+
     /// The part of the span that was born in `(a, b]`.
     pub fn born_in(self, (a, b): (Generation, Generation)) -> Self {
         Self { born: (self.born.0.max(a), self.born.1.min(b)), ..self }

@@ -26,6 +26,10 @@ pub(crate) enum Key {
         of: u64,
         by: u64,
     },
+    /// A defined aggregate's tally.
+    Tally {
+        signature: u64,
+    },
     /// Bytes that were fetched ahead, and are not decoded yet.
     Bytes {
         file: u64,

@@ -32,7 +32,7 @@ impl Store {
         let current = self.state.read().to_manifest();
         let kept: HashSet<&str> = old.files().chain(current.files()).map(|file| &*file.path).collect();
         let mut unused = Vec::new();
-        for folder in layer::FOLDERS {
+        for folder in layer::FOLDERS.into_iter().chain([crate::tally::FOLDER]) {
             let begun = |name: &str| name.split_once('-')?.0.parse::<u64>().ok();
             let listed = self.files.list(folder)?.into_iter().filter(|file| {
                 begun(file.name()).is_some_and(|begun| begun < old.position) && !kept.contains(&*file.path)

@@ -1,0 +1,120 @@
+//! An aggregate as of many generations, in one pass.
+//!
+//! A group has a cell for each moment, which holds how it changed since the one before, and a last
+//! cell for what happens later. A running tally then takes in each moment's cells in turn.
+
+use arrow::{array::ArrayRef, compute::concat};
+use brainlake_sql::{Generation, Result};
+use datafusion::execution::memory_pool::MemoryConsumer;
+
+use super::{Measuring, Tally};
+use crate::{
+    columns::{Rows, slot},
+    scan::{Page, Scan, Span},
+    store::Store,
+};
+
+/// The groups that have a row at any moment, and their metrics at every one.
+pub struct Series {
+    pub groups: usize,
+    /// A row for each group, in order.
+    pub keys: Vec<ArrayRef>,
+    /// A row for each moment and, within it, each group.
+    pub metrics: Vec<ArrayRef>,
+}
+
+/// Finds the first moment at or after a generation, almost always with one look at a table.
+struct Moments {
+    /// In order, and then `Generation::MAX`.
+    generations: Vec<Generation>,
+    shift: u32,
+    table: Vec<u32>,
+}
+
+impl Moments {
+    const TABLE_BITS: u32 = 18;
+
+    fn new(generations: &[Generation]) -> Self {
+        let (first, last) = (generations[0], generations[generations.len() - 1]);
+        let shift = (Generation::BITS - (last + 1 - first).leading_zeros()).saturating_sub(Self::TABLE_BITS);
+        let mut table = Vec::new();
+        for (moment, generation) in generations.iter().enumerate() {
+            table.resize(((generation - first) >> shift) as usize + 1, moment as u32);
+        }
+        table.push(generations.len() as u32);
+        Self { generations: [generations, &[Generation::MAX]].concat(), shift, table }
+    }
+
+    #[inline]
+    fn at_or_after(&self, generation: Generation) -> usize {
+        let entry = ((generation - self.generations[0]).max(0) >> self.shift) as usize;
+        let mut moment = self.table[entry.min(self.table.len() - 1)] as usize;
+        while self.shift > 0 && self.generations[moment] < generation {
+            moment += 1;
+        }
+        moment
+    }
+
+    /// Adds the cell of each row's generation.
+    fn place(&self, generations: &[Generation], rows: &Rows, groups: &[usize], cells: &mut Vec<usize>) {
+        let cell = |(group, generation)| group * self.generations.len() + self.at_or_after(generation);
+        match rows {
+            Rows::Range(range) => {
+                cells.extend(groups.iter().zip(generations[range.clone()].iter().copied()).map(cell))
+            }
+            Rows::List(list) => {
+                cells.extend(groups.iter().zip(list.iter().map(|row| generations[*row as usize])).map(cell))
+            }
+        }
+    }
+}
+
+impl Store {
+    /// The aggregate as of one or more generations, which are distinct and in order. It is refused
+    /// unless there is room for each group `repeats` times.
+    pub fn timeline(
+        &self,
+        measuring: &Measuring,
+        generations: &[Generation],
+        repeats: usize,
+    ) -> Result<Series> {
+        let (moments, count) = (Moments::new(generations), generations.len());
+        let span = Span::alive_within(generations[0], generations[count - 1]);
+        let place = |page: &Page<'_>, rows: &Rows, groups: &[usize], cells: &mut Vec<usize>| {
+            moments.place(page.column(slot::BORN)?.ints(), rows, groups, cells);
+            moments.place(&page.ends_by_row()?, rows, groups, cells);
+            Ok(())
+        };
+        let threads = measuring.gather(&Scan { span, ..measuring.scan.clone() }, self, count + 1, &place)?;
+
+        let mut running = measuring.tally(1)?;
+        let places: Vec<_> = threads.iter().map(|thread| running.adopt(&thread.tally)).collect();
+        // A version that lives only between two moments joins and leaves the same cell.
+        let mut appears = vec![false; running.groups.len()];
+        for (Tally { rows, .. }, places) in threads.iter().map(|thread| &thread.tally).zip(&places) {
+            for (cells, group) in rows.chunks(count + 1).zip(places) {
+                appears[*group] |= cells[..count].iter().any(|change| *change != 0);
+            }
+        }
+        let groups = running.sorted(|group| appears[group]);
+        let row_bytes = running.key_bytes / running.groups.len().max(1) + 16 * running.measures.len();
+        let memory = MemoryConsumer::new("timeline").register(self.context()?.memory_pool());
+        memory.try_resize(groups.len() * count.max(repeats) * row_bytes)?;
+
+        let (mut metrics, mut pairs) = (vec![Vec::new(); running.measures.len()], Vec::new());
+        for moment in 0..count {
+            for (thread, places) in threads.iter().zip(&places) {
+                pairs.clear();
+                pairs.extend((moment..).step_by(count + 1).zip(places.iter().copied()));
+                running.absorb(&thread.tally, &pairs);
+            }
+            metrics.iter_mut().zip(running.metrics(&groups)?).for_each(|(all, part)| all.push(part));
+        }
+        let join = |parts: &Vec<ArrayRef>| Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+        Ok(Series {
+            groups: groups.len(),
+            keys: running.keys(&groups)?,
+            metrics: metrics.iter().map(join).collect::<Result<_>>()?,
+        })
+    }
+}

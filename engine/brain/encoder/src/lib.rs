@@ -1,4 +1,4 @@
-//! A BERT encoder for the processor: token ids in, a vector for each text out.
+//! An encoder of the BERT family, for the processor: token ids in, a vector for each text out.
 //!
 //! The texts of a batch lie end to end with no padding, and a text's vector does not depend on its
 //! batch. This is a crate of its own so that it can be optimized in a debug build. It does no I/O
@@ -32,6 +32,11 @@ pub struct Encoder {
     heads: usize,
     words: Vec<f32>,
     positions: Vec<f32>,
+    /// The padding token, if it has the position of its own id and the others count on from there.
+    padding: Option<u32>,
+    /// If the model has it: what each head adds to a score, by how far the key lies after the
+    /// query. The middle is for no distance.
+    relative_bias: Vec<Vec<f32>>,
     norm: Norm,
     layers: Vec<Layer>,
 }
@@ -78,7 +83,11 @@ impl Encoder {
 
     /// The most tokens that a text may have.
     pub fn window(&self) -> usize {
-        self.positions.len() / self.width
+        (self.positions.len() / self.width).saturating_sub(self.first_position())
+    }
+
+    fn first_position(&self) -> usize {
+        self.padding.map_or(0, |padding| padding as usize + 1)
     }
 
     /// How many token ids there are.
@@ -96,7 +105,11 @@ impl Encoder {
         let (mut tokens, mut spans) = (Vec::with_capacity(count * width), Vec::new());
         for text in texts {
             spans.push(tokens.len() / width..tokens.len() / width + text.len());
-            for (position, id) in text.iter().enumerate() {
+            let mut next = self.first_position();
+            for id in *text {
+                let is_padding = self.padding == Some(*id);
+                let position = if is_padding { *id as usize } else { next };
+                next += usize::from(!is_padding);
                 let word = &self.words[*id as usize * width..][..width];
                 tokens.extend(
                     word.iter().zip(&self.positions[position * width..][..width]).map(|(a, b)| a + b),
@@ -151,7 +164,12 @@ impl Encoder {
                         (Rows { values: cells(first), count, stride }, Output::new(&mut scores, len));
                     // SAFETY: the scores are this job's own.
                     unsafe { keys.multiply(queries, 0..keys.panels(), Finish::Scale(scale), &into, [0, 0]) };
-                    for row in scores.chunks_exact_mut(len) {
+                    for (query, row) in (first - span.start..).zip(scores.chunks_exact_mut(len)) {
+                        if let Some(bias) = self.relative_bias.get(head) {
+                            row.iter_mut()
+                                .zip(&bias[bias.len() / 2 - query..])
+                                .for_each(|(score, bias)| *score += bias);
+                        }
                         Softmax::new_mut(row).dispatch();
                     }
                     let (weights, corner) =

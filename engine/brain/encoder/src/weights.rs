@@ -9,25 +9,121 @@ use crate::{Encoder, Layer, Norm, matrix::Matrix};
 /// The greatest half float.
 const MOST: f32 = 65504.0;
 
-/// What the encoder needs of `config.json`.
+/// How the architectures differ.
+struct Family {
+    layers: &'static str,
+    /// Query, key and value; then each part of a [`Layer`] after them.
+    parts: [&'static str; 8],
+    has_token_types: bool,
+    /// Whether positions count on from the id of the padding token.
+    counts_from_padding: bool,
+    has_relative_bias: bool,
+}
+
+const BERT: Family = Family {
+    layers: "encoder.layer",
+    parts: [
+        "attention.self.query",
+        "attention.self.key",
+        "attention.self.value",
+        "attention.output.dense",
+        "attention.output.LayerNorm",
+        "intermediate.dense",
+        "output.dense",
+        "output.LayerNorm",
+    ],
+    has_token_types: true,
+    counts_from_padding: false,
+    has_relative_bias: false,
+};
+
+const DISTILBERT: Family = Family {
+    layers: "transformer.layer",
+    parts: [
+        "attention.q_lin",
+        "attention.k_lin",
+        "attention.v_lin",
+        "attention.out_lin",
+        "sa_layer_norm",
+        "ffn.lin1",
+        "ffn.lin2",
+        "output_layer_norm",
+    ],
+    has_token_types: false,
+    ..BERT
+};
+
+const MPNET: Family = Family {
+    layers: "encoder.layer",
+    parts: [
+        "attention.attn.q",
+        "attention.attn.k",
+        "attention.attn.v",
+        "attention.attn.o",
+        "attention.LayerNorm",
+        "intermediate.dense",
+        "output.dense",
+        "output.LayerNorm",
+    ],
+    has_token_types: false,
+    counts_from_padding: true,
+    has_relative_bias: true,
+};
+
+const ROBERTA: Family = Family { counts_from_padding: true, ..BERT };
+
+/// By `model_type`.
+const FAMILIES: [(&str, &Family); 5] = [
+    ("bert", &BERT),
+    ("distilbert", &DISTILBERT),
+    ("mpnet", &MPNET),
+    ("roberta", &ROBERTA),
+    ("xlm-roberta", &ROBERTA),
+];
+
+/// What the encoder needs of `config.json`. The aliases are DistilBERT's names.
 #[derive(Deserialize)]
 pub struct Config {
+    model_type: String,
+    #[serde(alias = "activation")]
     hidden_act: String,
+    #[serde(alias = "dim")]
     hidden_size: usize,
+    #[serde(alias = "hidden_dim")]
     intermediate_size: usize,
     layer_norm_eps: Option<f32>,
     max_position_embeddings: usize,
+    #[serde(alias = "n_heads")]
     num_attention_heads: usize,
+    #[serde(alias = "n_layers")]
     num_hidden_layers: usize,
+    pad_token_id: Option<u32>,
     position_embedding_type: Option<String>,
     #[serde(default)]
     is_decoder: bool,
     vocab_size: usize,
 }
 
+fn family(model_type: &str) -> Result<&'static Family, String> {
+    let known = || FAMILIES.map(|(name, _)| name).join(", ");
+    let found = FAMILIES.iter().find(|(name, _)| *name == model_type).map(|(_, family)| *family);
+    found.ok_or_else(|| format!("its architecture is {model_type:?}, not one of {}", known()))
+}
+
+/// MPNet's bucket for a key that lies `offset` tokens after its query. From 8 on, there are two
+/// buckets to a doubling.
+fn bucket(offset: isize) -> usize {
+    let distance = offset.unsigned_abs().min(128);
+    let size =
+        if distance < 8 { distance } else { (8 + (distance * distance / 64).ilog2() as usize).min(15) };
+    size + if offset > 0 { 16 } else { 0 }
+}
+
 impl Config {
-    /// The values of `model_type` that the encoder runs.
-    pub const MODEL_TYPES: [&str; 1] = ["bert"];
+    /// Refuses an architecture that the encoder does not run, whose other settings may be anything.
+    pub fn check_type(model_type: &str) -> Result<(), String> {
+        family(model_type).map(drop)
+    }
 
     /// Says what, if anything, the encoder cannot run.
     pub fn check(&self) -> Result<(), String> {
@@ -96,7 +192,7 @@ impl Tensors<'_> {
 
     fn norm(&self, name: &str, width: usize) -> Result<Norm, String> {
         let get = |part, older| {
-            let named = |part| self.get(&format!("{name}.LayerNorm.{part}"), &[Some(width)]);
+            let named = |part| self.get(&format!("{name}.{part}"), &[Some(width)]);
             named(part).or_else(|error| named(older).map_err(|_| error))
         };
         Ok(Norm { scale: get("weight", "gamma")?, bias: get("bias", "beta")?, epsilon: self.epsilon })
@@ -112,32 +208,45 @@ impl Encoder {
         let prefix =
             file.names().iter().filter_map(|name| name.strip_suffix(WORDS)).min().unwrap_or("").into();
         let tensors = Tensors { file, prefix, epsilon: config.layer_norm_eps.unwrap_or(1e-12) };
-        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let (width, inner, heads) =
+            (config.hidden_size, config.intermediate_size, config.num_attention_heads);
+        let family = family(&config.model_type)?;
 
         let shape = [Some(config.max_position_embeddings), Some(width)];
         let mut positions = tensors.get("embeddings.position_embeddings.weight", &shape)?;
-        // Every token is of the first type.
-        let types = tensors.get("embeddings.token_type_embeddings.weight", &[None, Some(width)])?;
-        positions.iter_mut().zip(types[..width].iter().cycle()).for_each(|(sum, value)| *sum += value);
+        if family.has_token_types {
+            // Every token is of the first type.
+            let types = tensors.get("embeddings.token_type_embeddings.weight", &[None, Some(width)])?;
+            positions.iter_mut().zip(types[..width].iter().cycle()).for_each(|(sum, value)| *sum += value);
+        }
+        let mut relative_bias = Vec::new();
+        if family.has_relative_bias {
+            let buckets = tensors.get("encoder.relative_attention_bias.weight", &[Some(32), Some(heads)])?;
+            let reach = config.max_position_embeddings as isize;
+            let row = |head| (-reach..reach).map(|offset| buckets[bucket(offset) * heads + head]).collect();
+            relative_bias = (0..heads).map(row).collect();
+        }
 
         let layer = |index| {
-            let name = |part: &str| format!("encoder.layer.{index}.{part}");
-            let projections = ["query", "key", "value"].map(|part| name(&format!("attention.self.{part}")));
+            let [projections @ .., mix, after_attention, widen, narrow, after_feed] =
+                family.parts.map(|part| format!("{}.{index}.{part}", family.layers));
             Ok(Layer {
                 project: tensors.linear(&projections, width, width)?,
-                mix: tensors.linear(&[name("attention.output.dense")], width, width)?,
-                after_attention: tensors.norm(&name("attention.output"), width)?,
-                widen: tensors.linear(&[name("intermediate.dense")], width, inner)?,
-                narrow: tensors.linear(&[name("output.dense")], inner, width)?,
-                after_feed: tensors.norm(&name("output"), width)?,
+                mix: tensors.linear(&[mix], width, width)?,
+                after_attention: tensors.norm(&after_attention, width)?,
+                widen: tensors.linear(&[widen], width, inner)?,
+                narrow: tensors.linear(&[narrow], inner, width)?,
+                after_feed: tensors.norm(&after_feed, width)?,
             })
         };
         Ok(Self {
             width,
-            heads: config.num_attention_heads,
+            heads,
+            padding: family.counts_from_padding.then(|| config.pad_token_id.unwrap_or(1)),
+            relative_bias,
             words: tensors.get(WORDS, &[Some(config.vocab_size), Some(width)])?,
             positions,
-            norm: tensors.norm("embeddings", width)?,
+            norm: tensors.norm("embeddings.LayerNorm", width)?,
             layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_, String>>()?,
         })
     }

@@ -100,11 +100,9 @@ impl<'a> Files<'a> {
 
     pub(super) fn config(&mut self) -> Result<Config> {
         let path = self.require("config.json")?;
-        let class = &self.parse::<Json>(&path)?["model_type"];
-        if !Config::MODEL_TYPES.iter().any(|known| class == known) {
-            let known = Config::MODEL_TYPES.join(", ");
-            return Err(self.unsupported(format!("its architecture is {class}, and brainlake runs {known}")));
-        }
+        let settings: Json = self.parse(&path)?;
+        Config::check_type(settings["model_type"].as_str().unwrap_or_default())
+            .map_err(|cause| self.unsupported(cause))?;
         let config: Config = self.parse(&path)?;
         config.check().map(|()| config).map_err(|cause| self.unsupported(cause))
     }

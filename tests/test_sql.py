@@ -5,6 +5,7 @@ What queries mean is tested by the sqllogictest files in `engine/brain/tests/sql
 
 import gc
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -38,6 +39,13 @@ def test_parameters_take_python_values(shop):
     assert rows(shop.sql(by_time, {"at": second(2)})) == [(30,)]
     with refused(shop, bl.BadQueryParameterError):
         shop.sql(by_time, {"at": second(2).replace(tzinfo=None)})
+
+
+def test_a_what_if_has_its_own_past(shop):
+    view = shop.as_of(1).with_([{"op": "add", "id": "x", "type": "idea", "metadata": {"total": 5}}])
+    query = """SELECT (SELECT sum(total) FROM entities), (SELECT total FROM history('x')),
+        (SELECT total FROM idea), (SELECT sum(total) FROM entities VERSION AS OF 1)"""
+    assert rows(view.sql(query)) == [(15, 5, 5, 10)]
 
 
 @pytest.mark.parametrize("frame", [pa.table, pd.DataFrame, pl.DataFrame])
@@ -164,3 +172,58 @@ def test_a_dropped_stream_lets_go_of_its_generation(shop):
     del reader
     gc.collect()
     assert shop.compact_history(3) == 2
+
+
+WIDE = "(SELECT n, repeat(n::text, 1000) AS pad FROM thing)"
+LAGGED = f"SELECT n, lag(pad) OVER (ORDER BY -n) AS p FROM {WIDE}"
+
+
+@pytest.fixture(scope="module")
+def cramped():
+    """Its queries may use 64 MiB, and `WIDE` has 145 MB."""
+    with bl.open("memory://", memory_limit=MIB) as brain:
+        brain.load(numbers(30_000))
+        yield brain
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (
+            f"SELECT max(n), count(*) FROM ({LAGGED}) WHERE p <> ''",
+            (29_998, 29_999),
+        ),
+        (
+            f"SELECT count(*), max(c) FROM (SELECT count(*) AS c FROM {WIDE} GROUP BY pad)",
+            (30_000, 1),
+        ),
+        (
+            f"SELECT count(*), sum(b.n) FROM {WIDE} a JOIN {WIDE} b ON a.pad = b.pad",
+            (30_000, 449_985_000),
+        ),
+    ],
+    ids=["sort", "group", "join"],
+)
+def test_work_larger_than_memory_spills(cramped, query, expected):
+    assert rows(cramped.sql(query)) == [expected]
+
+
+def test_work_that_cannot_spill_is_refused(cramped):
+    with pytest.raises(bl.LimitExceededError, match="memory_limit"):
+        cramped.sql(f"SELECT cardinality(array_agg(pad)) FROM {WIDE}")
+    assert rows(cramped.sql("SELECT count(*) FROM thing")) == [(30_000,)]
+
+
+def test_duckdb_and_polars_query_answers_directly(shop):
+    shop.add(metadata={"total": 1, "mixed": 1})
+    shop.add(metadata={"total": 2, "mixed": "one"})
+    for answer in (shop.find(), shop.sql("FROM entities"), shop.sql_batches("FROM entities")):
+        assert duckdb.sql("SELECT sum(total), count(mixed) FROM answer").fetchall() == [(63, 2)], (
+            answer
+        )
+    for answer in (shop.sql("FROM entities"), shop.sql_batches("FROM entities")):
+        assert pl.DataFrame(answer)["total"].sum() == 63
+    changes = shop.diff(0, 2)
+    assert duckdb.sql("SELECT count(*) FROM changes a, changes b").fetchall() == [
+        (len(changes) ** 2,)
+    ]

@@ -2,6 +2,8 @@
 
 #![expect(clippy::unwrap_used, reason = "a failure here fails a test")]
 
+mod sql;
+
 use std::{sync::Arc, time::Duration};
 
 use arrow::array::{

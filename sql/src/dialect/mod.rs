@@ -1,19 +1,21 @@
 //! The SQL that a brain accepts: one query, in which dotted field names need no quotes and a table
 //! may be read as of a point in the past.
 
+mod columns;
 mod tables;
 mod travel;
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Ident, Statement, Value, ValueWithSpan, visit_expressions_mut},
+    ast::{Expr, Ident, Statement, Value, ValueWithSpan, VisitMut, visit_expressions_mut},
     dialect::GenericDialect,
     keywords::Keyword,
     parser::Parser,
     tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
 };
 
+pub use tables::function_of;
 pub use travel::{AS_OF_TIME, AS_OF_VERSION};
 
 use crate::{Error, ErrorKind, Result, limits};
@@ -50,6 +52,7 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Parsed> {
             inner.to_string().split(' ').next().unwrap_or_default()
         )));
     }
+    let _ = statement.visit(&mut columns::Columns);
     let qualifiers = tables::prepare(&mut statement, clauses)?;
     let (mut fields, mut placeholders) = (Vec::new(), BTreeSet::new());
     let _ = visit_expressions_mut(&mut statement, |expr| {

@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Ident, Query, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
+    Ident, ObjectName, Query, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
 
 use super::travel::Clause;
@@ -21,11 +21,17 @@ struct Tables {
     clauses: Vec<Clause>,
     scopes: Vec<With>,
     qualifiers: Vec<String>,
+    calls: usize,
+}
+
+/// The function that a call in a prepared statement is of.
+pub fn function_of(call: &str) -> &str {
+    call.rsplit_once('#').map_or(call, |(function, _)| function)
 }
 
 /// Gives the names by which columns can be qualified.
 pub(super) fn prepare(statement: &mut Statement, clauses: Vec<Clause>) -> Result<Vec<String>> {
-    let mut tables = Tables { clauses, scopes: Vec::new(), qualifiers: Vec::new() };
+    let mut tables = Tables { clauses, scopes: Vec::new(), qualifiers: Vec::new(), calls: 0 };
     if let ControlFlow::Break(error) = statement.visit(&mut tables) {
         return Err(error);
     }
@@ -35,6 +41,13 @@ pub(super) fn prepare(statement: &mut Statement, clauses: Vec<Clause>) -> Result
 impl Tables {
     fn is_cte(&self, name: &Ident) -> bool {
         self.scopes.iter().flat_map(|with| with.names.iter().take(with.visible)).any(|cte| *cte == name.value)
+    }
+
+    /// DataFusion takes two calls of one name to be the same, whatever their arguments.
+    fn number(&mut self, function: &mut ObjectName) -> Result<()> {
+        self.calls += 1;
+        *function = Ident::new(format!("{function}#{}", self.calls)).into();
+        limits::SQL_TABLES.check(self.calls)
     }
 
     fn table(&mut self, factor: &mut TableFactor) -> Result<()> {
@@ -64,6 +77,7 @@ impl Tables {
                 self.qualifiers.push(alias.name.value.clone());
                 return Ok(());
             }
+            TableFactor::Function { name, .. } => return self.number(name),
             _ => return Ok(()),
         };
         let parts: Vec<Ident> = name.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
@@ -87,6 +101,7 @@ impl Tables {
             (*name, *args) = (call.0, Some(call.1));
         }
         if args.is_some() {
+            self.number(name)?;
             alias.get_or_insert(TableAlias {
                 explicit: true,
                 name: qualifier,

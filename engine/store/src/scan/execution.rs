@@ -43,19 +43,31 @@ pub struct Execution {
 }
 
 impl Execution {
-    pub fn new(mut plan: Plan, context: &Arc<TaskContext>) -> Result<Self> {
+    pub fn new(plan: Plan, context: &Arc<TaskContext>) -> Result<Self> {
+        Self::in_batches(plan, Arc::clone(context), usize::MAX)
+    }
+
+    /// For a plan that is short of memory. No operator is given a batch of more than `rows`.
+    pub fn spilling(plan: Plan, context: &TaskContext, rows: usize) -> Result<Self> {
+        let config =
+            context.session_config().clone().with_batch_size(rows).with_sort_spill_reservation_bytes(2 << 20);
+        let context = TaskContext::default().with_runtime(context.runtime_env()).with_session_config(config);
+        Self::in_batches(plan, Arc::new(context), rows)
+    }
+
+    fn in_batches(mut plan: Plan, context: Arc<TaskContext>, rows: usize) -> Result<Self> {
         let (stop, streams) = (Stop::default(), Arc::new(()));
         if !plan.is::<ScanExec>() {
-            let govern = |inner| {
-                Ok(Transformed::yes(Arc::new(Governed {
-                    inner,
-                    stop: stop.clone(),
-                    streams: Arc::downgrade(&streams),
-                }) as Plan))
+            let govern = |inner, rows| {
+                Arc::new(Governed { inner, rows, stop: stop.clone(), streams: Arc::downgrade(&streams) })
+                    as Plan
             };
-            plan = plan.map_children(|child| child.transform_up(govern))?.data;
+            let beneath = plan.map_children(|child| {
+                child.transform_up(|node| Ok(Transformed::yes(govern(node, Some(rows)))))
+            })?;
+            plan = govern(beneath.data, None);
         }
-        Ok(Self { plan, context: Arc::clone(context), stream: None, stop, streams })
+        Ok(Self { plan, context, stream: None, stop, streams })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -104,10 +116,10 @@ impl Drop for Execution {
 
 /// DataFusion charges a batch for the whole of each buffer that it is a slice of, and would run out
 /// of memory that it does not use. So a small slice of a large array is copied.
-fn tight(batch: RecordBatch) -> Outcome<RecordBatch> {
+fn tight(batch: RecordBatch, large: usize) -> Outcome<RecordBatch> {
     let is_loose = |array: &ArrayRef| {
         let held = array.get_buffer_memory_size();
-        held > 1 << 20 && array.to_data().get_slice_memory_size().is_ok_and(|used| held > 4 * used)
+        held > large && array.to_data().get_slice_memory_size().is_ok_and(|used| held > 3 * used)
     };
     if !batch.columns().iter().any(is_loose) {
         return Ok(batch);
@@ -126,10 +138,12 @@ fn tight(batch: RecordBatch) -> Outcome<RecordBatch> {
     )?)
 }
 
-/// An operator that looks out for a stop before each batch. It does not show in a plan.
+/// An operator that looks out for a stop before each batch, and keeps its batches small. It does not show in a plan.
 #[derive(Clone, Debug)]
 struct Governed {
     inner: Plan,
+    /// The most that a batch may have. The root's go to the caller as they are.
+    rows: Option<usize>,
     stop: Stop,
     streams: std::sync::Weak<()>,
 }
@@ -190,10 +204,20 @@ impl ExecutionPlan for Governed {
         let governed = futures::stream::poll_fn(move |context| {
             let _counted = &counted;
             stop.govern(|| match runtime::check() {
-                Ok(()) => stream.poll_next_unpin(context).map(|batch| batch.map(|batch| tight(batch?))),
+                Ok(()) => stream.poll_next_unpin(context),
                 Err(error) => Poll::Ready(Some(Err(error.into()))),
             })
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, governed)))
+        let Some(most) = self.rows else {
+            return Ok(Box::pin(RecordBatchStreamAdapter::new(schema, governed)));
+        };
+        let large = most.min(16_384) * 64;
+        let cut = move |batch: RecordBatch| {
+            let (rows, starts) = (batch.num_rows(), (0..batch.num_rows()).step_by(most));
+            futures::stream::iter(
+                starts.map(move |start| tight(batch.slice(start, most.min(rows - start)), large)),
+            )
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, governed.map_ok(cut).try_flatten())))
     }
 }

@@ -1,7 +1,10 @@
 //! The optimizer rule that moves SQL's filters, projections, groupings, limits and top-k into the scan.
 //! It runs once, after every other rule.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use arrow::{
     compute::SortOptions,
@@ -15,7 +18,7 @@ use brainlake_sql::{
 use datafusion::{
     catalog::{Session, TableProvider},
     common::{
-        DFSchemaRef,
+        DFSchemaRef, TableReference,
         tree_node::{Transformed, TreeNode},
     },
     datasource::{provider_as_source, source_as_provider},
@@ -187,6 +190,18 @@ fn fuse(plan: &LogicalPlan, groups: bool) -> Result<Option<LogicalPlan>> {
         LogicalPlan::Sort(sort @ Sort { fetch: Some(count), .. }) => {
             Pipeline::of(&sort.input)?.map_or(Ok(None), |pipeline| pipeline.top(sort, *count))
         }
+        // The optimizer puts a limit beneath a projection, which the scan should see too.
+        LogicalPlan::Projection(projection) if let LogicalPlan::Limit(limit) = &*projection.input => {
+            let mut beneath = projection.clone();
+            beneath.input = Arc::clone(&limit.input);
+            fuse(
+                &LogicalPlan::Limit(Limit {
+                    input: Arc::new(LogicalPlan::Projection(beneath)),
+                    ..limit.clone()
+                }),
+                groups,
+            )
+        }
         LogicalPlan::Limit(limit) => {
             let (SkipType::Literal(skip), FetchType::Literal(Some(count))) =
                 (limit.get_skip_type()?, limit.get_fetch_type()?)
@@ -203,8 +218,10 @@ fn fuse(plan: &LogicalPlan, groups: bool) -> Result<Option<LogicalPlan>> {
 
 fn table(scan: ScanExec, schema: DFSchemaRef) -> LogicalPlan {
     let source = provider_as_source(Arc::new(Fused(Arc::new(scan))));
+    // DataFusion takes two scans of one name to be the same, and would run only one of them.
+    static SCANS: AtomicU64 = AtomicU64::new(0);
     LogicalPlan::TableScan(TableScan {
-        table_name: "scan".into(),
+        table_name: TableReference::bare(format!("scan {}", SCANS.fetch_add(1, Relaxed))),
         source,
         projection: None,
         projected_schema: schema,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, SchemaRef};
-use brainlake_sql::{Error, ErrorKind, ExactArithmetic, Result, aggregate};
+use brainlake_sql::{Error, ErrorKind, ExactArithmetic, Result, aggregate, dialect};
 use brainlake_store::runtime;
 use chrono::{DateTime, Utc};
 use datafusion::{
@@ -106,6 +106,7 @@ impl ContextProvider for Names<'_> {
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Outcome<Arc<dyn TableSource>> {
         let arguments =
             arguments.into_iter().map(|argument| self.constant(argument)).collect::<Outcome<Vec<_>>>()?;
+        let name = dialect::function_of(name);
         if let Some(series) = session().table_functions().get(&name.to_lowercase()) {
             return series
                 .create_table_provider_with_args(TableFunctionArgs::new(&arguments, session()))

@@ -56,12 +56,16 @@ fn with_stack<T: Send>(deep: bool, work: impl FnOnce() -> Result<T> + Send) -> R
     })
 }
 
+/// Operators need room for many batches at once, so the wider the rows, the fewer to a batch.
+const SPILLING_BATCH_ROWS: [usize; 3] = [2048, 128, 8];
+
 /// A query that is under way.
 struct Query {
     execution: Execution,
     context: Arc<TaskContext>,
-    /// For as long as the query could start again with a plan that spills.
-    planner: Option<Planner>,
+    planner: Planner,
+    /// The sizes of batch with which the query could still start again, with a plan that spills.
+    retries: &'static [usize],
     /// The oldest generation that it reads.
     oldest: Generation,
 }
@@ -69,11 +73,13 @@ struct Query {
 impl Query {
     /// Whether a failure was for want of memory, and the query has been started again for it.
     fn starts_again(&mut self, error: &Error) -> Result<bool> {
-        let Some(planner) = self.planner.take().filter(|_| error.kind() == ErrorKind::LimitExceeded) else {
+        let (ErrorKind::LimitExceeded, [batch_rows, rest @ ..]) = (error.kind(), self.retries) else {
             return Ok(false);
         };
+        self.retries = rest;
         self.execution.abandon()?;
-        self.execution = Execution::new(planner.spilling()?, &self.context)?;
+        self.execution =
+            Execution::spilling(self.planner.spilling(*batch_rows)?, &self.context, *batch_rows)?;
         Ok(true)
     }
 
@@ -87,7 +93,7 @@ impl Query {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         match self.execution.next_batch() {
             Err(error) if self.starts_again(&error)? => self.next_batch(),
-            batch => batch.inspect(|_| self.planner = None),
+            batch => batch.inspect(|_| self.retries = &[]),
         }
     }
 
@@ -197,7 +203,8 @@ impl Reader {
         let planner = Planner { plan: Names { tables: &tables, params, now }.plan(statement)?, now };
         let context = self.store().context()?;
         let execution = Execution::new(planner.quickest()?, &context)?;
-        let mut query = Query { execution, context, planner: Some(planner), oldest: tables.oldest.get() };
+        let mut query =
+            Query { execution, context, planner, retries: &SPILLING_BATCH_ROWS, oldest: tables.oldest.get() };
         explain.map_or(Ok(()), |analyze| query.explain(analyze))?;
         Ok(query)
     }

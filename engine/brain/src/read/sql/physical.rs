@@ -122,8 +122,8 @@ impl Planner {
         Self::finish(self.optimized(session(), Fuse { groups: true })?, session())
     }
 
-    /// The plan that needs the least memory.
-    pub(super) fn spilling(&self) -> Outcome<Plan> {
+    /// The plan that needs the least memory, for batches of so many rows.
+    pub(super) fn spilling(&self, batch_rows: usize) -> Outcome<Plan> {
         let (plan, mut state) = (self.optimized(session(), Fuse { groups: false })?, session().clone());
         // DataFusion would merge-join a `NOT IN` too, and then get its nulls wrong.
         let null_aware = any_node(&plan, |node| matches!(node, LogicalPlan::Join(join) if join.null_aware))?;
@@ -131,6 +131,7 @@ impl Planner {
         options.optimizer.prefer_hash_join = null_aware;
         // Each partition's operators take a share of the memory, and a merge join needs two.
         options.execution.target_partitions = 2;
+        options.execution.batch_size = batch_rows;
         Self::finish(plan, &state)
     }
 }

@@ -135,8 +135,10 @@ impl Tables<'_> {
                 lit(kind.name()).alias("kind"),
                 ident(system::GENERATION).alias("generation"),
             ];
+            // DataFusion tells scans apart by their names.
+            let name = format!("{}_versions_{}", kind.name(), snapshot.generation());
             LogicalPlanBuilder::scan(
-                "versions",
+                name,
                 provider_as_source(self.versions(snapshot, kind, None, true)?),
                 None,
             )?

@@ -23,25 +23,35 @@ def connect_duckdb(path: Path | str = ":memory:") -> duckdb.DuckDBPyConnection:
 
 
 def build_duckdb(path: Path, source: Source) -> None:
-    """Write the version table in commit order, index it by id, and checkpoint it."""
+    """Write the version table of some Arrow data into a new database."""
     with connect_duckdb(path) as connection:
-        # Numbering the distinct times and joining is faster than dense_rank() over every row.
         connection.register("changes", source())
-        connection.execute(
-            """CREATE TABLE commits AS
-            SELECT time, row_number() OVER (ORDER BY time)::INTEGER AS born
-            FROM (SELECT DISTINCT time FROM changes)"""
-        )
-        connection.register("changes", source())  # A stream can be read only once.
-        connection.execute(
-            f"""CREATE TABLE versions AS
-            SELECT id, born, lead(born, 1, {NEVER}) OVER (PARTITION BY id ORDER BY born) AS died,
-                * EXCLUDE (id, born, time)
-            FROM changes JOIN commits USING (time)
-            ORDER BY born"""
-        )
-        connection.execute("CREATE INDEX versions_by_id ON versions (id)")
-        connection.execute("CHECKPOINT")
+        write_versions(connection, lambda: connection.register("changes", source()))
+
+
+def write_versions(
+    connection: duckdb.DuckDBPyConnection, again: Callable[[], object] = lambda: None
+) -> None:
+    """Write `changes` as the version table in commit order, index it by id, and checkpoint it.
+
+    A stream can be read only once, so `again` registers it anew.
+    """
+    # Numbering the distinct times and joining is faster than dense_rank() over every row.
+    connection.execute(
+        """CREATE TABLE commits AS
+        SELECT time, row_number() OVER (ORDER BY time)::INTEGER AS born
+        FROM (SELECT DISTINCT time FROM changes)"""
+    )
+    again()
+    connection.execute(
+        f"""CREATE TABLE versions AS
+        SELECT id, born, lead(born, 1, {NEVER}) OVER (PARTITION BY id ORDER BY born) AS died,
+            * EXCLUDE (id, born, time)
+        FROM changes JOIN commits USING (time)
+        ORDER BY born"""
+    )
+    connection.execute("CREATE INDEX versions_by_id ON versions (id)")
+    connection.execute("CHECKPOINT")
 
 
 def build_sqlite(path: Path, source: duckdb.DuckDBPyConnection) -> sqlite3.Connection:

@@ -16,6 +16,7 @@ from pathlib import Path
 import cold
 import reads
 import report
+import sources
 import writes
 from answers import DisagreementError
 from stores import Stores
@@ -45,6 +46,7 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
     wanted = partial(_wanted, workload.name, only)
     benchmarks = (
         writes.load,
+        sources.load,
         reads.scans,
         reads.diff,
         cold.first_answer,

@@ -159,6 +159,8 @@ def test_an_option_settles_what_the_file_cannot(load, text, options):
         (["1,234", "1,234,567"], [1234, 1234567]),
         (["1", "2", "pending"], [1, 2, "pending"]),
         (["2025-03-01", "2025-03-02 00:00", "soon"], [day(1), day(2), "soon"]),
+        (["DE", "NA", "NULL"], ["DE", "NA", None]),
+        (["1", "\N{NO-BREAK SPACE}2", "#DIV/0!"], [1, 2, "#DIV/0!"]),
         (["None", "-", "NA"], ["None", "-", None]),
         *(
             (cells, cells)
@@ -296,6 +298,16 @@ def test_the_columns_with_roles_take_the_types_of_their_roles(brain, load):
     text = "id,kind,body,gone,junk\n1.0,7,NA,no,03/04/2025\n2,7,,1,"
     load(text, type_column="kind", text="body", removed="gone", columns=[])
     assert [(row.id, row.type, row.data) for row in brain.find()] == [("1.0", "7", "NA")]
+
+
+def test_a_row_of_data_is_not_taken_for_the_header(brain, load):
+    with refused(brain, bl.BadQueryParameterError, 'no column "id"'):
+        load("key,state\na,UT\nb,ID\nc,WA")
+
+
+def test_a_format_for_numbers_reads_only_the_time_column(load):
+    loaded = load("id,at,zip,n\na,1740787200,02134,5", time="at", time_format="epoch_s")
+    assert loaded == typed({"a": {"zip": "02134", "n": 5}})
 
 
 def test_a_list_of_one_column_keeps_its_commas(brain, load):

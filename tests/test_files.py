@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import threading
 from base64 import b64encode
@@ -84,6 +85,14 @@ def test_folders_and_globs_give_their_data_files(brain, save, tmp_path, kind, pa
     for aside in ["a/_SUCCESS", "a/.part-0.crc", "README.md", f"_temporary/0/left.{kind}"]:
         save(f"out [1]/{aside}", "not data")
     brain.load(pattern.format(tmp_path / "out [1]"), id="id")
+    assert contents(brain) == EXPECTED
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_pipe_loads(brain, tmp_path, kind):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=(FORMATS[kind](ROWS),), daemon=True).start()
+    brain.load(pipe, id="id")
     assert contents(brain) == EXPECTED
 
 

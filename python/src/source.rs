@@ -83,7 +83,10 @@ pub(crate) fn path(object: &Object<'_>) -> Option<String> {
 fn values(cells: &[Object<'_>], name: &str, reading: &Reading) -> Outcome<Vec<Value>> {
     let purpose =
         if reading.time.as_deref() == Some(name) { Use::RowTime } else { Use::Data }(reading.zone());
-    let convert = |(cell, row): (_, i64)| {
+    let convert = |(cell, row): (&Object<'_>, i64)| {
+        if row % CHUNK as i64 == 0 {
+            cell.py().check_signals()?;
+        }
         from_python(cell, purpose).map_err(|failure| match failure {
             Failure::Engine(error) => {
                 error.within(format_args!("row {row}: the column {name:?}")).with("row", row).into()

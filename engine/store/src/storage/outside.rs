@@ -169,7 +169,8 @@ fn in_bucket(rest: &str, options: &BTreeMap<String, String>) -> Result<Found> {
         while let Some(object) = objects.try_next().await.map_err(|cause| explain(&bucket, key, &cause))? {
             let path = object.location.to_string();
             let within = path.strip_prefix(root.as_ref()).unwrap_or(&path).trim_start_matches('/');
-            if pattern.matches_with(within, MATCHING) {
+            // Some tools mark a folder with an empty object.
+            if object.size > 0 && pattern.matches_with(within, MATCHING) {
                 files.push(Outside {
                     name: format!("{bucket}/{path}"),
                     within: within.into(),

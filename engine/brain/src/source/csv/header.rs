@@ -43,9 +43,18 @@ impl Sample {
             let names: Vec<_> = row.cells().map(|cell| folded(&String::from_utf8_lossy(cell))).collect();
             !named.is_empty() && named.iter().all(|name| names.contains(name))
         };
+        // A row of data may hold a name too, but then the rows above it are no titles.
+        let filled = |row: &Record| row.cells().filter(|cell| !cell.is_empty()).count();
+        let heads = |at: &usize| {
+            let (above, row) = (&rows[..*at], &rows[*at]);
+            above.last().is_none_or(|last| row.line > last.line + 1)
+                || above.iter().all(|title| filled(title) < filled(row))
+        };
         let candidates = 0..if is_first { rows.len().min(1) } else { rows.len() };
-        let by_name =
-            candidates.filter(|at| has_named(&rows[*at])).min_by_key(|at| Reverse(rows[*at].extent()));
+        let by_name = candidates
+            .filter(|at| has_named(&rows[*at]))
+            .filter(heads)
+            .min_by_key(|at| Reverse(rows[*at].extent()));
         let header = by_name.unwrap_or_else(|| if is_first { 0 } else { below_titles(&rows) });
         Self { delimiter, rows, header, has_named: by_name.is_some() }
     }

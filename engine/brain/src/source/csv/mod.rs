@@ -14,7 +14,7 @@ use std::{collections::VecDeque, io::Read};
 use arrow::array::RecordBatch;
 use batches::{Body, Texts, Waiting};
 use brainlake_sql::{Error, Generation, RecordKind, Result, Scope, Text, Tiers};
-use brainlake_store::runtime;
+use brainlake_store::runtime::{self, Task, Unit};
 use encoding_rs::{Encoding, UTF_8};
 use hashbrown::HashMap;
 use header::Known;
@@ -215,7 +215,7 @@ impl<'a> CsvFiles<'a> {
     /// One thread parses the next batch while the others survey the columns of the last.
     fn survey(&mut self, mut body: Body<'_, impl Read + Send>) -> Result<()> {
         let mut texts = body.next()?;
-        let reader = Mutex::new((body, None));
+        let (reader, task) = (Mutex::new((body, None)), Task::begin("Parsing", Unit::Rows, None));
         loop {
             let places = &self.files[texts.file].columns;
             let surveys = runtime::map(1 + places.len(), |job| match job.checked_sub(1) {
@@ -231,6 +231,7 @@ impl<'a> CsvFiles<'a> {
             for ((at, _), survey) in places.iter().zip(surveys.into_iter().skip(1)) {
                 survey.into_iter().for_each(|survey| self.columns[*at].survey.absorb(survey));
             }
+            task.advance(texts.len() as u64);
             self.waiting.push(texts)?;
             match reader.lock().1.take() {
                 Some(next) if next.len() > 0 => texts = next,

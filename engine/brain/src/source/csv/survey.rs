@@ -87,7 +87,7 @@ impl Rules<'_> {
 
     /// Whether a cell is null in a column that is not of text.
     pub(super) fn is_gap(&self, text: &str) -> bool {
-        let is_word = || {
+        let is_listed = || {
             ["", "-", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "nil", "none", "null"]
                 .iter()
                 .any(|word| word.eq_ignore_ascii_case(text))
@@ -96,7 +96,7 @@ impl Rules<'_> {
             || (self.null.is_none()
                 && text.len() <= 4
                 && !text.starts_with(|c: char| c.is_ascii_digit())
-                && is_word())
+                && is_listed())
     }
 
     fn signs(&self, text: &str) -> u32 {
@@ -107,9 +107,7 @@ impl Rules<'_> {
             None if truth(text).is_some() => Some(Sign::Bool.bit()),
             None => number_signs(text, numbers::exact).or_else(|| self.time_signs(text)),
         };
-        // A spreadsheet's #DIV/0! is a word like its other errors.
-        let is_code = || text.chars().any(char::is_numeric) && text != "#DIV/0!";
-        initials | value.unwrap_or_else(|| if is_code() { Sign::Code.bit() } else { Sign::Word.bit() })
+        initials | value.unwrap_or_else(|| if is_word(text) { Sign::Word.bit() } else { Sign::Code.bit() })
     }
 
     fn time_signs(&self, text: &str) -> Option<u32> {
@@ -117,7 +115,9 @@ impl Rules<'_> {
             let is_lossy = moment.is_cut && self.type_.is_none();
             Sign::Time.bit() | Sign::Clock.when(moment.has_clock) | Sign::Code.when(is_lossy)
         };
-        if let Some(moment) = self.format.and_then(|given| given.format.read(text, b'.')) {
+        // A zip code is no count of seconds, unless the call says that its column holds times.
+        let format = self.format.filter(|_| self.type_.is_some() || numbers::nearest(text, b'.').is_none());
+        if let Some(moment) = format.and_then(|given| given.format.read(text, b'.')) {
             return Some(signs(moment) | Sign::Fits.bit());
         }
         let [day_first, month_first] = times::readings(text);
@@ -126,6 +126,11 @@ impl Rules<'_> {
             | Sign::UnclearOrder.when(day_first.zip(month_first).is_some_and(|(one, other)| one != other));
         Some(signs(day_first.or(month_first)?) | order | Sign::Misfits.bit())
     }
+}
+
+/// A spreadsheet's `#DIV/0!` is a word like its other errors.
+pub(super) fn is_word(text: &str) -> bool {
+    !text.chars().any(char::is_numeric) || text == "#DIV/0!"
 }
 
 pub(super) fn truth(text: &str) -> Option<bool> {
@@ -171,7 +176,7 @@ impl Survey {
     pub(super) fn of(texts: &Texts, column: &StringArray, rules: &Rules<'_>) -> Self {
         let mut survey = Self { is_filled: !column.values().is_empty(), ..Self::default() };
         let (mut last, mut signs) = ("", None);
-        for (row, text) in column.iter().flatten().map(str::trim_ascii).enumerate() {
+        for (row, text) in column.iter().flatten().map(str::trim).enumerate() {
             if text != last {
                 (last, signs) = (text, (!rules.is_gap(text)).then(|| rules.signs(text)));
             }

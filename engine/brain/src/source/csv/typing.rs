@@ -8,7 +8,7 @@ use arrow::{
 };
 use brainlake_sql::{Error, Result, Text, Value, time};
 
-use super::survey::{Example, Rules, Sign, Survey, truth};
+use super::survey::{Example, Rules, Sign, Survey, is_word, truth};
 use crate::source::{
     CsvType, cells, numbers,
     times::{self, Format, Order},
@@ -23,21 +23,19 @@ pub(super) struct Column<'a> {
 /// How each cell of a column is read.
 #[derive(Clone, Copy)]
 pub(super) enum Plan<'a> {
-    /// `literal` keeps `NA` and its kin.
-    Text {
-        literal: bool,
-    },
+    Text(Nulls),
     Bool,
-    Number {
-        decimal: u8,
-        floats: bool,
-    },
-    Time {
-        format: Option<&'a Format>,
-        order: Order,
-        decimal: u8,
-        dates: bool,
-    },
+    Number { decimal: u8, floats: bool },
+    Time { format: Option<&'a Format>, order: Order, decimal: u8, dates: bool },
+}
+
+/// Which cells of a column of text are null, besides the empty ones.
+#[derive(Clone, Copy)]
+pub(super) enum Nulls {
+    None,
+    Usual,
+    /// Among such codes as DE and US, NA is Namibia.
+    UsualButNa,
 }
 
 /// A refusal, and the cell that it is about.
@@ -93,15 +91,15 @@ impl<'a> Column<'a> {
     pub(super) fn plan(&self, customs: &Customs) -> Result<Plan<'a>, Doubt> {
         let has = |sign| self.survey.has(sign);
         Ok(match self.type_() {
-            // Among such codes as DE and US, NA is Namibia.
-            CsvType::Text if self.rules.type_.is_none() => Plan::Text {
-                literal: self.rules.null.is_none() && has(Sign::Word) && !has(Sign::NotInitials),
-            },
-            CsvType::Text => Plan::Text { literal: true },
+            CsvType::Text if self.rules.type_.is_some() => Plan::Text(Nulls::None),
+            CsvType::Text if self.rules.null.is_none() && has(Sign::Word) && !has(Sign::NotInitials) => {
+                Plan::Text(Nulls::UsualButNa)
+            }
+            CsvType::Text => Plan::Text(Nulls::Usual),
             CsvType::Bool => Plan::Bool,
             CsvType::Time => self.time_plan(customs)?,
             CsvType::Int | CsvType::Float => match self.decimal(customs)? {
-                b'.' if has(Sign::Spaced) && self.rules.type_.is_none() => Plan::Text { literal: false },
+                b'.' if has(Sign::Spaced) && self.rules.type_.is_none() => Plan::Text(Nulls::Usual),
                 decimal => Plan::Number {
                     decimal,
                     floats: has(if decimal == b'.' { Sign::FloatByPoint } else { Sign::FloatByComma }),
@@ -177,8 +175,12 @@ impl<'a> Column<'a> {
         zone: time::Tz,
         at_row: impl Fn(Error, usize) -> Error,
     ) -> Result<ArrayRef> {
-        if let Plan::Text { literal } = plan {
-            let is_null = |text: &str| text.is_empty() || (!literal && self.rules.is_null(text));
+        if let Plan::Text(nulls) = plan {
+            let is_null = |text: &str| match nulls {
+                Nulls::None => text.is_empty(),
+                Nulls::Usual => self.rules.is_null(text),
+                Nulls::UsualButNa => text != "NA" && self.rules.is_null(text),
+            };
             let valid = NullBuffer::new(BooleanBuffer::collect_bool(texts.offsets().len() - 1, |row| {
                 !is_null(texts.value(row))
             }));
@@ -191,7 +193,7 @@ impl<'a> Column<'a> {
         }
         let mut values = Vec::with_capacity(texts.offsets().len());
         let mut last = ("", Value::Null);
-        for (row, text) in texts.iter().flatten().map(str::trim_ascii).enumerate() {
+        for (row, text) in texts.iter().flatten().map(str::trim).enumerate() {
             if text != last.0 {
                 last = (text, self.value(plan, text, zone).map_err(|error| at_row(error, row))?);
             }
@@ -210,7 +212,7 @@ impl<'a> Column<'a> {
         };
         let forced = self.rules.type_;
         match plan {
-            Plan::Text { .. } => Ok(text.into()),
+            Plan::Text(_) => Ok(text.into()),
             Plan::Bool => {
                 match truth(text).ok_or_else(|| text.to_lowercase()).as_ref().map_err(String::as_str) {
                     Ok(true) | Err("1" | "t" | "y" | "yes") => Ok(true.into()),
@@ -244,10 +246,7 @@ impl<'a> Column<'a> {
                 {
                     Some(moment) if dates => Ok(moment.date()),
                     Some(moment) => moment.datetime(zone),
-                    None if forced.is_none() && !text.contains(|c: char| c.is_ascii_digit()) => {
-                        Ok(text.into())
-                    }
-                    None if text == "#DIV/0!" && forced.is_none() => Ok(text.into()),
+                    None if forced.is_none() && is_word(text) => Ok(text.into()),
                     None => Err(times::not_a_time(
                         &text.into(),
                         format.or(self.rules.format.map(|given| &given.format)),

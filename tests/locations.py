@@ -58,6 +58,8 @@ class Location(ExitStack):
         return self.using(aws_endpoint=proxy.endpoint)
 
     def _keywords(self, options):
+        """A test that wants a model asks for one."""
+        options = {"embedder": None} | options
         return {"storage_options": self.options} | options if self.on_s3 else options
 
     def open(self, **options):

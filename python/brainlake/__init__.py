@@ -28,6 +28,9 @@ from brainlake._brainlake import Sequential as _Sequential
 from brainlake._transaction import Transaction
 from brainlake._types import (
     Commit,
+    Duplicate,
+    DuplicateGroup,
+    DuplicatesPage,
     HistoryBounds,
     IdChanges,
     LoadReport,
@@ -50,6 +53,9 @@ __all__ = [
     "Commit",
     "Counts",
     "Diff",
+    "Duplicate",
+    "DuplicateGroup",
+    "DuplicatesPage",
     "Entity",
     "History",
     "HistoryBounds",

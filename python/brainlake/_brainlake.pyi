@@ -16,6 +16,7 @@ from typing import (
     overload,
 )
 
+import numpy.typing as npt
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -25,6 +26,7 @@ from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
 from brainlake._transaction import Transaction
 from brainlake._types import (
     Commit,
+    DuplicatesPage,
     HistoryBounds,
     IdChanges,
     LoadReport,
@@ -43,6 +45,8 @@ _Instant: TypeAlias = datetime | date | str
 # An int is always a generation.
 _Point: TypeAlias = int | _Instant | Tag | View
 _Names: TypeAlias = str | Sequence[str]
+_Vector: TypeAlias = Sequence[float] | npt.NDArray[Any]
+_Embedder: TypeAlias = str | PathLike[str] | Callable[[list[str]], Iterable[Any]] | None
 _Dict: TypeAlias = Mapping[str, Any]
 _Direction: TypeAlias = Literal["outgoing", "incoming", "both"]
 _Order: TypeAlias = Literal["asc", "desc"]
@@ -116,6 +120,7 @@ def open(
     *,
     read_only: bool = False,
     storage_options: _StorageOptions | None = None,
+    embedder: _Embedder = "default",
     durability: Literal["commit", "window"] = "commit",
     memory_limit: int | None = None,
     max_staleness: float | None = None,
@@ -131,6 +136,9 @@ def open(
         read_only: Refuse writes, and create nothing.
         storage_options: The keys of object_store, such as "aws_endpoint", "aws_region" and
             "allow_http", and also "aws_profile", "max_retries" and "retry_timeout" (seconds).
+        embedder: What turns `data` and queries into vectors: a model's name on the Hugging Face
+            hub, its folder, a function from a list of texts to vectors, or None. "default" is the
+            model that the brain has recorded, and all-MiniLM-L6-v2 for a new one.
         durability: With "window", for local disk only, a write returns before it is synced.
         memory_limit: Bytes for caches and queries together. By default, half of the memory.
         max_staleness: Seconds for which reads may miss other handles' commits, to save requests.
@@ -176,15 +184,21 @@ class Reader:
     `include_internal` or `include_system` asks for them.
     """
 
-    def get(self, id: str, *, fields: _Names | None = None) -> Entity | None:
+    def get(
+        self, id: str, *, fields: _Names | None = None, include_vectors: bool = False
+    ) -> Entity | None:
         """The entity with an id, or None. With `fields`, it has only those."""
 
-    def batch_get(self, ids: Iterable[str], *, fields: _Names | None = None) -> dict[str, Entity]:
+    def batch_get(
+        self, ids: Iterable[str], *, fields: _Names | None = None, include_vectors: bool = False
+    ) -> dict[str, Entity]:
         """The entities that exist among some ids, by id."""
 
     def find(
         self,
+        query: str | None = None,
         *,
+        vector: _Vector | None = None,
         where: _Dict | None = None,
         type: _Names | None = None,
         subtype: _Names | None = None,
@@ -196,8 +210,12 @@ class Reader:
         offset: int = 0,
         cursor: str | None = None,
         fields: _Names | None = None,
+        include_vectors: bool = False,
         include_internal: bool = False,
         include_system: bool = False,
+        mode: Literal["hybrid", "semantic", "text"] | None = None,
+        threshold: float | None = None,
+        approximate: bool = False,
     ) -> Results[Entity]:
         """The entities that match.
 
@@ -211,6 +229,53 @@ class Reader:
             UnresolvableFieldError: No row has ever carried a field that was named.
             UnsupportedOperatorError: `where` has an unknown operator.
         """
+
+    def similar(
+        self,
+        to: str | Entity | _Vector,
+        *,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        limit: int | None = 10,
+        offset: int = 0,
+        cursor: str | None = None,
+        fields: _Names | None = None,
+        include_vectors: bool = False,
+        include_internal: bool = False,
+        include_system: bool = False,
+        threshold: float | None = None,
+        approximate: bool = False,
+    ) -> Results[Entity]:
+        """The entities nearest to an id, an entity or a vector, best first, without the anchor."""
+
+    def find_duplicates(
+        self,
+        *,
+        threshold: float = 0.85,
+        type: _Names | None = None,
+        limit: int = 100,
+        scan: int = 200,
+        budget_ms: int = 2000,
+        cursor: str | None = None,
+    ) -> DuplicatesPage:
+        """One page of the groups of entities whose vectors are nearly the same.
+
+        Args:
+            threshold: The least cosine similarity of a duplicate.
+            type: The types to examine and to match.
+            limit: The most groups on the page.
+            scan: The most entities to examine, in order of id: 1 to 50,000.
+            budget_ms: When to stop: 100 to 60,000.
+            cursor: That of the page before. It outlasts writes.
+        """
+
+    def embed(self, data: Any) -> list[float]:
+        """The vector that adding this `data` would store."""
+
+    def embed_batch(self, items: Iterable[Any]) -> list[list[float]]:
+        """A vector for each item, in order."""
 
     def explain(self, **arguments: Unpack[_FindArguments]) -> str:
         """Runs a `find` with these arguments, and gives its plan with the pages that it read."""
@@ -498,6 +563,7 @@ class Brain(Reader):
         type: str = "thing",
         subtype: str | None = None,
         metadata: _Dict | None = None,
+        vector: _Vector | None = None,
         confidence: float | None = None,
         weight: float | None = None,
         visibility: _Visibility = "public",
@@ -518,6 +584,7 @@ class Brain(Reader):
         metadata: _Dict | None = None,
         unset: _Names | None = None,
         data: Any = None,
+        vector: _Vector | None = None,
         type: str | None = None,
         subtype: str | None = None,
         confidence: float | None = None,
@@ -753,8 +820,11 @@ class Brain(Reader):
             StoreUnreadableError: A file, which it names, is damaged or missing.
         """
 
+    def wait_for_indexed(self) -> None:
+        """Returns once `approximate=True` has an index for every large set of vectors."""
+
     def files(self) -> list[str]:
-        """The Parquet files in use, relative to the brain's folder."""
+        """The Parquet and Lance files in use, relative to the brain's folder."""
 
     def io_stats(self) -> dict[str, int]:
         """The "requests" made of storage and the "bytes_read" since the brain was opened."""

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from brainlake._brainlake import Entity
 
 from brainlake._display import id_lists
 
@@ -14,6 +17,33 @@ class Commit:
     generation: int
     timestamp: datetime
     meta: dict[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Duplicate:
+    """An entity that is nearly the same as another, and the cosine similarity of the two."""
+
+    entity: "Entity"
+    similarity: float
+
+
+@dataclass(frozen=True, slots=True)
+class DuplicateGroup:
+    """An entity and its duplicates, nearest first."""
+
+    entity: "Entity"
+    duplicates: list[Duplicate]
+
+
+@dataclass(frozen=True, slots=True)
+class DuplicatesPage:
+    """The groups among the `scanned` entities. Unless it is `complete`, `cursor` goes on."""
+
+    duplicates: list[DuplicateGroup]
+    generation: int
+    scanned: int
+    complete: bool
+    cursor: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +78,7 @@ class LoadReport:
 
 @dataclass(frozen=True, slots=True)
 class PersistReport:
-    """The generation that a snapshot holds, and its Parquet files."""
+    """The generation that a snapshot holds, and its files."""
 
     generation: int
     files: int
@@ -68,7 +98,7 @@ class PersistStatus:
 
 @dataclass(frozen=True, slots=True)
 class VerifyReport:
-    """The generation that was checked, and the Parquet files that passed."""
+    """The generation that was checked, and the files that passed."""
 
     generation: int
     files: int

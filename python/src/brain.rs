@@ -96,9 +96,10 @@ impl Brain {
 #[pymethods]
 impl Brain {
     /// Adds an entity and gives its id. A taken id is refused, skipped or merged, by `if_exists`.
-    #[pyo3(signature = (data = None, *, id = None, r#type = None, subtype = None, metadata = None, confidence = None, weight = None, visibility = None, service = None, created_by = None, if_exists = None))]
+    /// `data` is embedded unless a `vector` comes with it.
+    #[pyo3(signature = (data = None, *, id = None, r#type = None, subtype = None, metadata = None, vector = None, confidence = None, weight = None, visibility = None, service = None, created_by = None, if_exists = None))]
     #[pyo3(
-        text_signature = "($self, data=None, *, id=None, type='thing', subtype=None, metadata=None, confidence=None, weight=None, visibility='public', service=None, created_by=None, if_exists='error')"
+        text_signature = "($self, data=None, *, id=None, type='thing', subtype=None, metadata=None, vector=None, confidence=None, weight=None, visibility='public', service=None, created_by=None, if_exists='error')"
     )]
     fn add(
         &self,
@@ -108,6 +109,7 @@ impl Brain {
         r#type: Given,
         subtype: Given,
         metadata: Given,
+        vector: Given,
         confidence: Given,
         weight: Given,
         visibility: Given,
@@ -119,14 +121,14 @@ impl Brain {
             py,
             "add",
             &named![
-                data, id, r#type, subtype, metadata, confidence, weight, visibility, service, created_by,
-                if_exists
+                data, id, r#type, subtype, metadata, vector, confidence, weight, visibility, service,
+                created_by, if_exists
             ],
         )
     }
 
     /// Merges into an entity by top-level key, and drops the keys in `unset`.
-    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, r#type = None, subtype = None, confidence = None, weight = None, visibility = None, if_rev = None))]
+    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, vector = None, r#type = None, subtype = None, confidence = None, weight = None, visibility = None, if_rev = None))]
     fn update(
         &self,
         py: Python<'_>,
@@ -134,6 +136,7 @@ impl Brain {
         metadata: Given,
         unset: Given,
         data: Given,
+        vector: Given,
         r#type: Given,
         subtype: Given,
         confidence: Given,
@@ -144,7 +147,9 @@ impl Brain {
         self.apply(
             py,
             "update",
-            &named![id, metadata, unset, data, r#type, subtype, confidence, weight, visibility, if_rev],
+            &named![
+                id, metadata, unset, data, vector, r#type, subtype, confidence, weight, visibility, if_rev
+            ],
         )
         .map(drop)
     }
@@ -397,7 +402,7 @@ impl Brain {
         report(py, "VerifyReport", py.detach(|| self.0.verify())?)
     }
 
-    /// The Parquet files in use, relative to the brain's folder.
+    /// The Parquet and Lance files in use, relative to the brain's folder.
     fn files(&self, py: Python<'_>) -> Outcome<Vec<String>> {
         Ok(py.detach(|| self.0.files())?)
     }

@@ -12,6 +12,7 @@ mod open;
 mod portable;
 mod reader;
 mod records;
+mod search;
 mod source;
 mod spans;
 mod sql;

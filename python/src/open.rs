@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::Brain,
     errors::Outcome,
+    search::embedder_from,
     source,
     values::{Given, Object, Use, from_python, named, parse},
 };
@@ -64,18 +65,23 @@ fn seconds(given: &mut Arguments, name: &str) -> brainlake::Result<Option<Durati
     given.take(name, "a number of seconds that is not negative", read)
 }
 
+fn given_even_if_none<'py>(object: &Object<'py>) -> PyResult<Option<Object<'py>>> {
+    Ok(Some(object.clone()))
+}
+
 /// Opens the brain in a folder, at "s3://bucket/folder" or at "memory://". An empty place becomes a
 /// brain, and a snapshot opens read-only.
 #[pyfunction]
-#[pyo3(signature = (url, *, read_only = false, storage_options = None, durability = None, memory_limit = None, max_staleness = None, cache_dir = None, cache_dir_limit = None, grace = None, clock = None))]
+#[pyo3(signature = (url, *, read_only = false, storage_options = None, embedder = None, durability = None, memory_limit = None, max_staleness = None, cache_dir = None, cache_dir_limit = None, grace = None, clock = None))]
 #[pyo3(
-    text_signature = "(url, *, read_only=False, storage_options=None, durability='commit', memory_limit=None, max_staleness=None, cache_dir=None, cache_dir_limit=None, grace=None, clock=None)"
+    text_signature = "(url, *, read_only=False, storage_options=None, embedder='default', durability='commit', memory_limit=None, max_staleness=None, cache_dir=None, cache_dir_limit=None, grace=None, clock=None)"
 )]
 pub(crate) fn open<'py>(
     py: Python<'py>,
     url: &Object<'py>,
     read_only: bool,
     storage_options: Given,
+    #[pyo3(from_py_with = given_even_if_none)] embedder: Option<Object<'py>>,
     durability: Given,
     memory_limit: Given,
     max_staleness: Given,
@@ -110,6 +116,7 @@ pub(crate) fn open<'py>(
     let options = Options {
         settings,
         storage_options: storage_options_of(storage_options)?.unwrap_or_default(),
+        embedder: embedder_from(embedder.as_ref())?,
         clock: clock.map(clock_from).transpose()?,
     };
     Brain::wrap(py, py.detach(|| brainlake::Brain::open(&url, options))?)

@@ -77,46 +77,59 @@ pub(crate) fn touched(py: Python<'_>, Touched { entities, relations }: Touched) 
 #[pymethods]
 impl Reader {
     /// The entity with an id, or None. With `fields`, it has only those.
-    #[pyo3(signature = (id, *, fields = None))]
+    #[pyo3(signature = (id, *, fields = None, include_vectors = false))]
     fn get<'py>(
         &self,
         py: Python<'py>,
         id: &Object<'py>,
         fields: Given<'_, 'py>,
+        include_vectors: bool,
     ) -> Outcome<Option<Object<'py>>> {
         let (id, fields) = (values::id(id)?, fields_of(fields)?);
         Ok(self
-            .run(py, |reader| reader.get(id, fields.as_deref()))?
+            .run(py, |reader| match include_vectors {
+                true => Ok(reader.batch_get_with_vectors(&[id], fields.as_deref())?.pop()),
+                false => reader.get(id, fields.as_deref()),
+            })?
             .map(|entity| wrap(py, entity))
             .transpose()?)
     }
 
     /// A dict of the entities that exist among some ids.
-    #[pyo3(signature = (ids, *, fields = None))]
+    #[pyo3(signature = (ids, *, fields = None, include_vectors = false))]
     fn batch_get<'py>(
         &self,
         py: Python<'py>,
         ids: &Object<'py>,
         fields: Given<'_, 'py>,
+        include_vectors: bool,
     ) -> Outcome<Bound<'py, PyDict>> {
         let objects = crate::brain::items(ids, "ids")?;
         let (ids, fields) =
             (objects.iter().map(values::id).collect::<Outcome<Vec<_>>>()?, fields_of(fields)?);
         let found = PyDict::new(py);
-        for entity in self.run(py, |reader| reader.batch_get(&ids, fields.as_deref()))? {
+        let get = if include_vectors {
+            brainlake::Reader::batch_get_with_vectors
+        } else {
+            brainlake::Reader::batch_get
+        };
+        for entity in self.run(py, |reader| get(reader, &ids, fields.as_deref()))? {
             found.set_item(PyString::new(py, entity.id()), wrap(py, entity)?)?;
         }
         Ok(found)
     }
 
-    /// The entities that match. Ties go by id, and nulls come last in either order.
-    #[pyo3(signature = (*, r#where = None, r#type = None, subtype = None, service = None, connected = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_internal = None, include_system = None))]
+    /// The entities that match. Ties go by id, and nulls come last in either order. With a
+    /// `query` or a `vector`, the best ten of them by default.
+    #[pyo3(signature = (query = None, *, vector = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_vectors = None, include_internal = None, include_system = None, mode = None, threshold = None, approximate = None))]
     #[pyo3(
-        text_signature = "($self, *, where=None, type=None, subtype=None, service=None, connected=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_internal=False, include_system=False)"
+        text_signature = "($self, query=None, *, vector=None, where=None, type=None, subtype=None, service=None, connected=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_vectors=False, include_internal=False, include_system=False, mode=None, threshold=None, approximate=False)"
     )]
     fn find<'py>(
         &self,
         py: Python<'py>,
+        query: Given,
+        vector: Given,
         r#where: Given,
         r#type: Given,
         subtype: Given,
@@ -128,11 +141,17 @@ impl Reader {
         offset: Given,
         cursor: Given,
         fields: Given,
+        include_vectors: Given,
         include_internal: Given,
         include_system: Given,
+        mode: Given,
+        threshold: Given,
+        approximate: Given,
     ) -> Outcome<Bound<'py, Results>> {
         let find = parse(
             &named![
+                query,
+                vector,
                 r#where,
                 r#type,
                 subtype,
@@ -145,7 +164,11 @@ impl Reader {
                 cursor,
                 fields,
                 include_internal,
-                include_system
+                include_system,
+                include_vectors,
+                mode,
+                threshold,
+                approximate
             ],
             Find::parse,
         )?;

@@ -130,14 +130,14 @@ impl Record {
 impl Entity {
     /// How well it matched. It is 1.0 where nothing ranks.
     #[getter]
-    fn score(&self) -> f64 {
-        1.0
+    fn score(this: &Bound<'_, Self>) -> f64 {
+        this.as_super().get().0.score()
     }
 
     /// The embedding, which is empty unless it was asked for.
     #[getter]
-    fn vector(&self) -> Vec<f32> {
-        Vec::new()
+    fn vector(this: &Bound<'_, Self>) -> Vec<f32> {
+        this.as_super().get().0.vector().unwrap_or_default().to_vec()
     }
 }
 

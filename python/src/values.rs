@@ -209,6 +209,18 @@ impl Converter {
                 }
                 twin => self.convert(&twin, depth + 1),
             },
+            // A vector's floats are converted all at once.
+            ("numpy", "ndarray")
+                if object.getattr("ndim")?.eq(1)?
+                    && object
+                        .getattr("dtype")?
+                        .getattr("char")?
+                        .extract::<char>()
+                        .is_ok_and(|code| "efd".contains(code)) =>
+            {
+                self.spend(object.len()?)?;
+                self.items(&object.call_method0("tolist")?, depth)
+            }
             ("numpy", "ndarray") if object.getattr("ndim")?.is_truthy()? => self.items(object, depth),
             ("numpy", name)
                 if !["timedelta64", "longdouble", "clongdouble", "void"].contains(&name)

@@ -37,7 +37,7 @@ fn on_main_thread(work: impl FnOnce(Python<'_>) -> PyResult<()>) {
 
 /// Keeps an exception until the call has unwound. If the call succeeds after all, Python raises it
 /// next, as it would have without us.
-fn hold(raised: PyErr) {
+pub(crate) fn hold(raised: PyErr) {
     extern "C" fn raise_held(_: *mut c_void) -> c_int {
         take_raised().map_or(0, |raised| Python::attach(|py| (raised.restore(py), -1).1))
     }

@@ -24,6 +24,8 @@ pub mod system {
     pub const SERVICE: &str = "system.service";
     pub const CREATED_BY: &str = "system.createdBy";
     pub const TEXT: &str = "system.text";
+    /// The hash of an entity's vector. No question can name it.
+    pub const VECTOR: &str = "system.vector";
     pub const EVIDENCE: &str = "system.evidence";
     pub const SCORE: &str = "system.score";
     pub const REV: &str = "system.rev";

@@ -20,6 +20,7 @@ pub const TIMELINE: Limit =
     limit(100_000, "a timeline", "points", "take longer steps, or narrow it with start and end");
 pub const RECORD: Limit = limit(16 << 20, "a record", "bytes", "split it into several entities");
 pub const COMMIT: Limit = limit(512 << 20, "a commit", "bytes", "commit in parts, or use load");
+pub const VECTOR: Limit = limit(16_384, "a vector", "dimensions", "use a smaller model");
 pub const DEPTH: Limit = limit(64, "a value or filter", "levels", "nest it less deeply");
 pub const OPERANDS: Limit = limit(1_000_000, "an operand list", "items", "ask in several parts");
 pub const SQL: Limit = limit(1 << 20, "the SQL text", "bytes", "pass long values as parameters or tables");

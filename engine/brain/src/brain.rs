@@ -17,7 +17,10 @@ use brainlake_store::{
 use hashbrown::{HashMap, hash_map::Entry};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::write::Queue;
+use crate::{
+    embed::{Embedder, Embedding},
+    write::Queue,
+};
 
 /// Gives the time in milliseconds since the epoch.
 pub type Clock = Arc<dyn Fn() -> Result<Stamp> + Send + Sync>;
@@ -29,6 +32,8 @@ pub struct Options {
     pub settings: Settings,
     /// For an `s3://` URL: object_store's keys, and `aws_profile`, `max_retries` and `retry_timeout`.
     pub storage_options: BTreeMap<String, String>,
+    /// What turns `data` and queries into vectors.
+    pub embedder: Embedder,
     /// Stamps commits, in place of the system clock.
     pub clock: Option<Clock>,
 }
@@ -37,6 +42,7 @@ pub struct Options {
 struct Shared {
     store: PerProcess<Arc<Store>>,
     url: String,
+    embedding: Embedding,
     clock: Option<Clock>,
     /// How many views that are not released there are of each generation.
     pins: PerProcess<Mutex<HashMap<Generation, usize>>>,
@@ -91,6 +97,10 @@ pub struct Reader {
 impl Reader {
     pub(crate) fn store(&self) -> &Arc<Store> {
         self.shared.store()
+    }
+
+    pub(crate) fn embedding(&self) -> &Embedding {
+        &self.shared.embedding
     }
 
     pub(crate) fn pin(&self) -> Result<Option<Generation>> {
@@ -214,12 +224,17 @@ impl Brain {
     }
 
     /// The same, for a place that no URL names.
-    pub fn open_at(place: &Place, Options { settings, storage_options, clock }: Options) -> Result<Self> {
+    pub fn open_at(
+        place: &Place,
+        Options { settings, storage_options, embedder, clock }: Options,
+    ) -> Result<Self> {
         if !storage_options.is_empty() {
             return Err(Error::argument("a Place has its own storage options", "give them to Place::parse"));
         }
+        let store = Store::open(place, settings, crate::aggregate::compile)?;
         let shared = Arc::new(Shared {
-            store: PerProcess::new(Store::open(place, settings, crate::aggregate::compile)?),
+            embedding: Embedding::new(embedder, store.known_space().as_deref())?,
+            store: PerProcess::new(store),
             url: place.to_string(),
             clock,
             pins: PerProcess::default(),

@@ -28,6 +28,7 @@ mod load;
 mod portable;
 mod read;
 mod record;
+mod search;
 mod source;
 mod table;
 mod time;
@@ -43,13 +44,16 @@ pub use brainlake_sql::{
     limits, time as instants,
 };
 pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
-pub use brainlake_store::{CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings};
-pub use embed::{DEFAULT_MODEL, Model};
+pub use brainlake_store::{
+    CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Vector,
+};
+pub use embed::{DEFAULT_MODEL, EmbedFunction, Embedder, Model};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
 pub use load::{Load, LoadReport};
 pub use portable::Partition;
 pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};
+pub use search::{Anchor, DuplicateGroup, Duplicates, FindDuplicates, Mode, Rank};
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
 pub use time::{Diff, History, IdChanges, Point, Spans, Touched, Version};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use brainlake_sql::{Map, RecordKind, Result, Stamp, Text, Value, Version, system};
+use brainlake_store::Vector;
 use serde::{Deserialize, Serialize};
 
 /// An entity or a relation. What a read's `fields` left out is `None`.
@@ -11,6 +12,8 @@ pub struct Record {
     kind: RecordKind,
     version: Arc<Version>,
     fields: Option<Arc<[Text]>>,
+    /// The score and the vector, which few records have.
+    extra: Option<Box<(Option<f64>, Option<Vector>)>>,
 }
 
 /// A record of the kind [`RecordKind::Entity`].
@@ -49,7 +52,11 @@ impl Record {
                 fields: project(&version.fields, &names.iter().map(|name| &**name).collect::<Vec<_>>()),
             });
         }
-        Self { kind, version, fields: fields.cloned() }
+        Self { kind, version, fields: fields.cloned(), extra: None }
+    }
+
+    pub(crate) fn with(self, score: Option<f64>, vector: Option<Vector>) -> Self {
+        Self { extra: (score.is_some() || vector.is_some()).then(|| Box::new((score, vector))), ..self }
     }
 
     fn shows(&self, name: &str) -> bool {
@@ -94,6 +101,16 @@ impl Record {
     /// The content, which `where` does not look into.
     pub fn data(&self) -> Option<&Value> {
         self.version.fields.get(system::TEXT)
+    }
+
+    /// How well it matched a search. It is 1 where nothing ranks.
+    pub fn score(&self) -> f64 {
+        self.extra.as_ref().and_then(|extra| extra.0).unwrap_or(1.0)
+    }
+
+    /// The vector, if the read asked for it and there is one.
+    pub fn vector(&self) -> Option<&[f32]> {
+        Some(self.extra.as_ref()?.1.as_ref()?.values())
     }
 
     /// What a relation rests on.
@@ -149,7 +166,11 @@ impl Record {
     /// The record under the contract's camelCase names, with times in epoch milliseconds. What it
     /// does not have is left out.
     pub fn to_dict(&self) -> Map {
-        let entries: [(&str, Value); 16] = [
+        let floats =
+            |vector: &[f32]| vector.iter().map(|float| f64::from(*float).into()).collect::<Vec<Value>>();
+        let entries: [(&str, Value); 18] = [
+            ("score", self.extra.as_ref().and_then(|extra| extra.0).into()),
+            ("vector", self.vector().map(floats).into()),
             ("id", self.id().into()),
             ("from", self.from_id().into()),
             ("to", self.to_id().into()),
@@ -189,6 +210,12 @@ impl Record {
 
 impl PartialEq for Record {
     fn eq(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.to_dict() == other.to_dict()
+        // A score belongs to the search, not to the record.
+        let content = |record: &Self| {
+            let mut dict = record.to_dict();
+            dict.remove("score");
+            dict
+        };
+        self.kind == other.kind && content(self) == content(other)
     }
 }

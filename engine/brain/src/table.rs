@@ -3,11 +3,11 @@
 use std::{ops::Range, sync::Arc};
 
 use arrow::{
-    array::{ArrayRef, RecordBatch},
+    array::{ArrayRef, FixedSizeListBuilder, Float32Builder, Float64Array, NullArray, RecordBatch},
     datatypes::{Field, Schema, SchemaRef},
 };
-use brainlake_sql::{Inputs, RecordKind, Result, Text};
-use brainlake_store::Fetched;
+use brainlake_sql::{Inputs, RecordKind, Result, Text, system};
+use brainlake_store::{Fetched, Snapshot, Vector, VectorId};
 
 use crate::Record;
 
@@ -59,9 +59,76 @@ pub struct Results {
     pub(crate) columns: Inputs,
     pub(crate) fields: Option<Arc<[Text]>>,
     pub(crate) cursor: Option<String>,
+    pub(crate) extras: Extras,
+}
+
+/// What records have beside their versions, each for every row or for none.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub scores: Option<Vec<f64>>,
+    /// With their dimension.
+    vectors: Option<(Vec<Option<Vector>>, usize)>,
+}
+
+impl Extras {
+    /// Reads the vectors of rows that were fetched with their hashes.
+    pub(crate) fn with_vectors(snapshot: &Snapshot, rows: &Fetched) -> Result<Self> {
+        let ids =
+            (0..rows.len()).map(|at| Ok(VectorId::of(&*rows.version(at)?))).collect::<Result<Vec<_>>>()?;
+        let mut found = snapshot.vectors(&ids.iter().flatten().copied().collect::<Vec<_>>())?.into_iter();
+        let vectors = ids.into_iter().map(|id| id.and_then(|_| found.next())).collect();
+        Ok(Self {
+            scores: None,
+            vectors: Some((vectors, snapshot.space().map_or(0, |space| space.dimension))),
+        })
+    }
+
+    pub(crate) fn attach(&self, record: Record, at: usize) -> Record {
+        let vector = self.vectors.as_ref().and_then(|(vectors, _)| vectors[at].clone());
+        record.with(self.scores.as_ref().map(|scores| scores[at]), vector)
+    }
+
+    /// Puts them in a batch of some of the rows.
+    fn fill(&self, batch: &RecordBatch, rows: Range<usize>) -> Result<RecordBatch> {
+        let (mut fields, mut columns) = (batch.schema().fields().to_vec(), batch.columns().to_vec());
+        let mut put = |name: &str, column: ArrayRef| match batch.schema().index_of(name) {
+            Ok(at) => columns[at] = column,
+            Err(_) => {
+                fields.push(Arc::new(Field::new(name, column.data_type().clone(), true)));
+                columns.push(column);
+            }
+        };
+        if let Some(scores) = &self.scores {
+            put(system::SCORE, Arc::new(Float64Array::from(scores[rows.clone()].to_vec())));
+        }
+        match &self.vectors {
+            None => {}
+            Some((_, 0)) => put(system::VECTOR, Arc::new(NullArray::new(rows.len()))),
+            Some((vectors, dimension)) => {
+                let (mut lists, zeros) = (
+                    FixedSizeListBuilder::new(Float32Builder::new(), *dimension as i32),
+                    vec![0.0; *dimension],
+                );
+                for vector in &vectors[rows] {
+                    lists.values().append_slice(vector.as_ref().map_or(&zeros, Vector::values));
+                    lists.append(vector.is_some());
+                }
+                put(system::VECTOR, Arc::new(lists.finish()));
+            }
+        }
+        Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+    }
 }
 
 impl Results {
+    pub(crate) fn new(
+        kind: RecordKind,
+        rows: Fetched,
+        (fields, columns): (Option<Arc<[Text]>>, Inputs),
+    ) -> Self {
+        Self { kind, rows, columns, fields, cursor: None, extras: Extras::default() }
+    }
+
     /// The number of records.
     pub fn len(&self) -> usize {
         self.rows.len()
@@ -75,7 +142,11 @@ impl Results {
     /// The record at a place.
     pub fn get(&self, at: usize) -> Result<Option<Record>> {
         (at < self.len())
-            .then(|| Ok(Record::new(self.kind, self.rows.version(at)?, self.fields.as_ref())))
+            .then(|| {
+                Ok(self
+                    .extras
+                    .attach(Record::new(self.kind, self.rows.version(at)?, self.fields.as_ref()), at))
+            })
             .transpose()
     }
 
@@ -96,9 +167,16 @@ impl Results {
 
     /// Some of the records as a flat table.
     pub fn slice(&self, rows: Range<usize>) -> Result<Table> {
-        Ok(Table {
-            schema: self.columns.schema(),
-            batches: self.rows.to_batches(&self.columns, rows.start..rows.end.min(self.len()))?,
-        })
+        let (schema, mut first) = (self.columns.schema(), rows.start);
+        let batches = self.rows.to_batches(&self.columns, rows.start..rows.end.min(self.len()))?;
+        if self.extras.scores.is_none() && self.extras.vectors.is_none() {
+            return Ok(Table { schema, batches });
+        }
+        let fill = |batch: &RecordBatch| {
+            first += batch.num_rows();
+            self.extras.fill(batch, first - batch.num_rows()..first)
+        };
+        let batches = batches.iter().map(fill).collect::<Result<_>>()?;
+        Ok(Table { schema: self.extras.fill(&RecordBatch::new_empty(schema), 0..0)?.schema(), batches })
     }
 }

@@ -18,6 +18,12 @@ impl Brain {
         self.store().compact()
     }
 
+    /// Returns once approximate search has an index for every large set of vectors. Writers build
+    /// them by themselves, and no search needs one to be right.
+    pub fn wait_for_indexed(&self) -> Result<()> {
+        self.store().index_vectors()
+    }
+
     /// Deletes the files that have been out of use for the grace period. Writers do this by
     /// themselves.
     pub fn cleanup(&self) -> Result<()> {
@@ -32,7 +38,7 @@ impl Brain {
         self.store().give_up_history(self.oldest_view().map_or(generation, |pinned| pinned.min(generation)))
     }
 
-    /// The Parquet files in use, relative to the brain's folder.
+    /// The Parquet and Lance files in use, relative to the brain's folder.
     pub fn files(&self) -> Result<Vec<String>> {
         self.store().paths()
     }

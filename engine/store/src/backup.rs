@@ -22,7 +22,7 @@ use crate::{
 pub(crate) const UNFINISHED: &str = "manifest/0-copy";
 pub(crate) const SEALED: &str = "manifest/0-sealed";
 
-/// The Parquet files of a brain as of one generation.
+/// The files in use of a brain as of one generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Inventory {
     pub generation: Generation,
@@ -134,9 +134,10 @@ impl Store {
                 let mut manifest =
                     Manifest { brain, tail: cut.position, stubbed: cut.position, ..cut.clone() };
                 if cut.generation > tail.after {
-                    let mut layer = tail.draft(cut.generation)?.write(target, cut.position)?;
+                    let mut layer = tail.stage(cut.generation, target, cut.position)?;
                     layer.settle(&Ok(true));
-                    written.extend(layer.entry.files().map(|file| file.path.clone()));
+                    written.extend(layer.paths.clone());
+                    manifest.vectors.extend(layer.sets.clone());
                     manifest.layers.push(layer.entry.clone());
                 }
                 let own = [

@@ -2,7 +2,7 @@
 //!
 //! Commits go to the `log` and are held in the `tail`. Checkpoints and loads write `layer`s of
 //! `parquet` files, which the `manifest` lists and `upkeep` merges. A [`Snapshot`] reads the layers
-//! and the tail as of one generation, by index or by [`scan`].
+//! and the tail as of one generation, by index, by [`scan`] or by `search`.
 
 mod adjacency;
 mod backup;
@@ -22,6 +22,7 @@ mod prefetch;
 mod probe;
 pub mod runtime;
 pub mod scan;
+mod search;
 mod snapshot;
 mod state;
 mod storage;
@@ -41,6 +42,7 @@ pub use layer::{Commit, Draft, EdgeKey, End, Staged, Versions};
 pub use ledger::{Class, Ledger};
 pub use log::{Batch, Durability, Fact};
 pub use partition::Part;
+pub use search::{Cut, Hit, ModelRecord, Space, Vector, VectorId, VectorSpool, text_of};
 pub use snapshot::{Located, Snapshot};
 pub use storage::{CacheDir, Found, IoStats, Outside, Place};
 pub use store::{Settings, Store};

@@ -16,6 +16,7 @@ use crate::{
     ledger::Ledger,
     log::{self, Position},
     parquet::FileEntry,
+    search::{SetEntry, Space},
     storage::{Files, Listed},
 };
 
@@ -58,6 +59,8 @@ pub(crate) struct Manifest {
     /// The log objects before this position need no more stubbing.
     pub stubbed: Position,
     pub layers: Vec<LayerEntry>,
+    pub vectors: Vec<SetEntry>,
+    pub space: Option<Arc<Space>>,
     pub counts: Ledger,
     pub fields: Arc<Catalogue>,
     pub declared: Arc<Declared>,
@@ -88,7 +91,11 @@ pub(crate) fn list_newest(files: &Files) -> Result<Vec<Listed>> {
 
 impl Manifest {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
-        self.layers.iter().flat_map(LayerEntry::files).chain(self.declared.files())
+        self.layers
+            .iter()
+            .flat_map(LayerEntry::files)
+            .chain(self.vectors.iter().flat_map(|set| set.bundle.files()))
+            .chain(self.declared.files())
     }
 
     /// Its path and bytes.

@@ -8,6 +8,8 @@ use parking_lot::RwLock;
 use crate::{
     declared::Declared,
     layer::{Commit, Commits, Entry, Layer, Segment, TimeIndex},
+    parquet::FileEntry,
+    search::{self, Pool, Space},
     tail::Tail,
 };
 
@@ -17,6 +19,8 @@ pub(crate) struct Shelf {
     /// Oldest first.
     pub layers: Vec<Arc<Layer>>,
     pub tail: Arc<Tail>,
+    pub vectors: Arc<Pool>,
+    pub space: Option<Arc<Space>>,
     pub fields: Arc<RwLock<Arc<Catalogue>>>,
     /// The oldest generation that can be read.
     pub horizon: Generation,
@@ -27,17 +31,20 @@ pub(crate) struct Shelf {
 }
 
 impl Shelf {
-    pub(crate) fn files(&self) -> impl Iterator<Item = &crate::parquet::FileEntry> {
-        self.layers.iter().flat_map(|layer| layer.entry.files()).chain(self.declared.files())
+    /// The files in use.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        let sets = self.vectors.entries().flat_map(|set| set.bundle.files());
+        self.layers.iter().flat_map(|layer| layer.entry.files()).chain(sets).chain(self.declared.files())
     }
 
-    /// Whether an error is about a file of some layer that is no longer here.
+    /// Whether an error is about a file of some layer or set that is no longer here.
     pub(crate) fn has_replaced(&self, error: &Error) -> bool {
-        let Some(path) = error.fact("file").and_then(Value::as_str).filter(|path| path.ends_with(".parquet"))
-        else {
-            return false;
+        let is_replaceable = |path: &&str| {
+            path.ends_with(".parquet")
+                || path.split_once('/').is_some_and(|(folder, _)| search::FOLDERS.contains(&folder))
         };
-        !self.files().any(|file| file.path == path)
+        let path = error.fact("file").and_then(Value::as_str).filter(is_replaceable);
+        path.is_some_and(|path| !self.files().any(|file| file.path == path))
     }
 
     /// Adds the newest layer, which takes over its generations from the tail.
@@ -48,7 +55,7 @@ impl Shelf {
 }
 
 /// Where a version lies. It means something only to the snapshot that gave it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Located(pub u64);
 
 impl Located {

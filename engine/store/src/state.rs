@@ -14,6 +14,7 @@ use crate::{
     ledger::Ledger,
     log::{Notice, Position, Record, wall_clock},
     manifest::Manifest,
+    search::Pool,
     snapshot::{Shelf, Snapshot},
     storage::Files,
     tail::Tail,
@@ -37,8 +38,8 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// The state from which to read on. Layers that `earlier` has open keep their cached pages.
-    pub(crate) fn from_manifest(files: &Arc<Files>, manifest: Manifest, earlier: &[Arc<Layer>]) -> Self {
+    /// The state from which to read on. Files that `earlier` has open keep their cached pages.
+    pub(crate) fn from_manifest(files: &Arc<Files>, manifest: Manifest, earlier: Option<&Shelf>) -> Self {
         let Manifest {
             brain,
             position,
@@ -50,12 +51,14 @@ impl State {
             given_up,
             stubbed,
             layers,
+            vectors,
+            space,
             counts,
             fields,
             declared,
         } = manifest;
         let open: HashMap<&str, &Arc<Layer>> =
-            earlier.iter().map(|layer| (&*layer.entry.name, layer)).collect();
+            earlier.iter().flat_map(|shelf| &shelf.layers).map(|layer| (&*layer.entry.name, layer)).collect();
         let reopen = |entry: LayerEntry| {
             open.get(&*entry.name).map(|layer| Arc::clone(layer)).unwrap_or_else(|| Layer::open(files, entry))
         };
@@ -64,6 +67,8 @@ impl State {
         let shelf = Arc::new(Shelf {
             layers,
             tail: empty,
+            vectors: Pool::open(files, vectors, earlier.map_or(&Pool::default(), |shelf| &shelf.vectors)),
+            space,
             fields: Arc::new(RwLock::new(fields)),
             horizon,
             declared,
@@ -97,6 +102,8 @@ impl State {
             given_up: self.given_up,
             stubbed: self.stubbed,
             layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
+            vectors: self.shelf.vectors.entries().cloned().collect(),
+            space: self.shelf.space.clone(),
             counts: self.counts.clone(),
             fields: Arc::clone(&self.shelf.fields.read()),
             declared: Arc::clone(&self.shelf.declared),
@@ -120,6 +127,9 @@ impl State {
                 *begun >= self.fence && *after == self.shelf.tail.after
             }
             Notice::Compact { begun, replaced, .. } => *begun >= self.fence && self.find(replaced).is_some(),
+            Notice::Vectors { begun, replaced, .. } => {
+                *begun >= self.fence && self.shelf.vectors.find(replaced).is_some()
+            }
             Notice::Load { begun, .. } => *begun >= self.fence && self.shelf.tail.after == self.generation,
             Notice::Horizon { generation } => {
                 (self.shelf.horizon + 1..=self.shelf.declared.hold_back(self.generation)).contains(generation)
@@ -158,6 +168,9 @@ impl State {
             Record::Commit(batch) if batch.generation == self.generation + 1 => {
                 (self.generation, self.stamp) = (batch.generation, Some(batch.stamp));
                 self.counts.absorb(&batch.tally);
+                if let Some(space) = &batch.space {
+                    Arc::make_mut(&mut self.shelf).space = Some(Arc::new(space.clone()));
+                }
                 self.grow_catalogue(|fields| {
                     batch.facts.iter().for_each(|fact| fields.observe_version(fact.kind, &fact.version))
                 });
@@ -179,12 +192,20 @@ impl State {
         let mut shelf = Shelf::clone(&self.shelf);
         match notice {
             Notice::Create { brain } => self.brain = brain,
-            Notice::Checkpoint { layer, .. } => shelf.push(Layer::open(files, *layer)),
+            Notice::Checkpoint { layer, sets, .. } => {
+                shelf.push(Layer::open(files, *layer));
+                shelf.vectors = shelf.vectors.with(files, &[], sets);
+            }
+            Notice::Vectors { replaced, sets, .. } => {
+                shelf.vectors = shelf.vectors.with(files, &replaced, sets)
+            }
             Notice::Compact { replaced, layer, .. } => {
                 let first = self.find(&replaced).unwrap_or_default();
                 shelf.layers.splice(first..first + replaced.len(), [Layer::open(files, *layer)]);
             }
-            Notice::Load { layers, stamp, tally, fields, .. } => {
+            Notice::Load { layers, stamp, tally, fields, sets, space, .. } => {
+                shelf.vectors = shelf.vectors.with(files, &[], sets);
+                shelf.space = space.or(shelf.space);
                 layers.into_iter().for_each(|layer| shelf.push(Layer::open(files, layer)));
                 (self.generation, self.stamp) = (shelf.tail.after, stamp.or(self.stamp));
                 self.hold = None;

@@ -19,6 +19,7 @@ use crate::{
     manifest::Manifest,
     open::{self, Opened},
     runtime::{self, interrupt},
+    search::Space,
     snapshot::Snapshot,
     state::State,
     storage::{CacheDir, Files, IoStats, Place},
@@ -129,7 +130,7 @@ impl Store {
             place.files(start && !settings.read_only, memory_limit / 2, settings.cache_dir.as_ref(), None)?;
         let Opened { log, manifest, sealed } = open::open(&files, settings.read_only)?;
         let store = Arc::new(Self {
-            state: RwLock::new(State::from_manifest(&files, manifest, &[])),
+            state: RwLock::new(State::from_manifest(&files, manifest, None)),
             files,
             settings,
             compile,
@@ -175,7 +176,7 @@ impl Store {
                 return Err(Error::damage(&missing, "committed records are missing"));
             }
             let fresh =
-                RwLock::new(State::from_manifest(&self.files, manifest, &self.state.read().shelf.layers));
+                RwLock::new(State::from_manifest(&self.files, manifest, Some(&self.state.read().shelf)));
             log.rewind();
             match self.replay(log, &fresh, true)? {
                 Some(file) => missing = file,
@@ -323,6 +324,15 @@ impl Store {
     /// The files in use, but for the log and the manifests.
     pub fn paths(&self) -> Result<Vec<String>> {
         self.current(None, |state| state.shelf.files().map(|file| file.path.clone()).collect())
+    }
+
+    /// The space of the brain's vectors, as far as this handle has followed the log.
+    pub fn known_space(&self) -> Option<Arc<Space>> {
+        self.state.read().shelf.space.clone()
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.log().map(drop)
     }
 
     pub fn io_stats(&self) -> IoStats {

@@ -11,8 +11,10 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::{
     columns::{Block, Column},
-    layer::{Commits, Draft, EdgeKey, End, Ends, Segment, Versions},
+    layer::{Commits, Draft, EdgeKey, End, Ends, Segment, Staged, Versions},
     log::{Batch, Fact, Position},
+    search::Recent,
+    storage::Files,
 };
 
 /// Small, because a scan after a write builds the last page again.
@@ -63,11 +65,18 @@ pub(crate) struct Tail {
     pages: [Mutex<Vec<Arc<Block>>>; 2],
     /// By the id of the segment, or none for the tail's own rows.
     ends: [Mutex<HashMap<Option<u64>, Resolved>>; 2],
+    pub recent: Recent,
 }
 
 impl Tail {
     pub(crate) fn new(after: Generation) -> Self {
-        Self { after, contents: RwLock::default(), pages: Default::default(), ends: Default::default() }
+        Self {
+            after,
+            contents: RwLock::default(),
+            pages: Default::default(),
+            ends: Default::default(),
+            recent: Recent::default(),
+        }
     }
 
     pub(crate) fn push(&self, position: Position, batch: Arc<Batch>) {
@@ -89,6 +98,7 @@ impl Tail {
             }
             contents.size.bytes += fact.version.fields.size();
         }
+        contents.size.bytes += batch.vectors.iter().map(|vector| vector.bytes().len()).sum::<usize>();
         contents.size.facts += batch.facts.len();
         contents.size.appends += usize::from(!batch.joined);
         contents.stamps.push(batch.stamp);
@@ -194,6 +204,11 @@ impl Tail {
         Some(facts.filter(|fact| fact.ends <= Some(a)).map(|fact| Text::clone(&fact.version.id)).collect())
     }
 
+    /// The commits after the first few.
+    pub(crate) fn batches_from(&self, first: usize) -> Vec<Arc<Batch>> {
+        self.contents.read().batches[first..].iter().map(|(_, batch)| Arc::clone(batch)).collect()
+    }
+
     /// The commit of a generation that is in the tail.
     pub(crate) fn batch(&self, generation: Generation) -> Arc<Batch> {
         Arc::clone(&self.contents.read().batches[(generation - self.after - 1) as usize].1)
@@ -268,8 +283,13 @@ impl Tail {
         Ok(Arc::clone(ends))
     }
 
-    /// The layer that would hold the generations up to `through`.
-    pub(crate) fn draft(&self, through: Generation) -> Result<Draft> {
+    /// Writes the generations up to `through` as a layer, and the vectors that they bring as a set.
+    pub(crate) fn stage(&self, through: Generation, files: &Arc<Files>, begun: Position) -> Result<Staged> {
+        let mut staged = self.draft(through)?.write(files, begun)?;
+        staged.add_vectors(self.carried(through), self.after + 1, false).map(|()| staged)
+    }
+
+    fn draft(&self, through: Generation) -> Result<Draft> {
         let versions = |kind: RecordKind| -> Result<Option<Versions>> {
             let facts = self.contents.read().tables[kind as usize].through(through).to_vec();
             (!facts.is_empty()).then(|| Versions::from_facts(&facts)).transpose()

@@ -225,9 +225,11 @@ impl Turn<'_> {
         interrupt::check_now()?;
         let begun = staged.iter().map(|layer| layer.begun).min().unwrap_or_else(|| self.position());
         let layers = staged.iter().map(|layer| layer.entry.clone()).collect();
+        let sets = staged.iter().flat_map(|layer| layer.sets.clone()).collect();
+        let space = staged.iter().find_map(|layer| layer.space.clone()).map(Arc::new);
         let outcome = self.append_after(
             base,
-            vec![Record::Notice(Notice::Load { begun, layers, stamp, tally, fields })],
+            vec![Record::Notice(Notice::Load { begun, layers, sets, space, stamp, tally, fields })],
             Mode::Synced,
         );
         staged.iter_mut().for_each(|layer| layer.settle(&outcome));

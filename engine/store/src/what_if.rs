@@ -48,7 +48,14 @@ impl WhatIf {
             tail.push(0, Arc::clone(batch));
         }
         let fields = Arc::new(RwLock::new(Arc::new(fields)));
-        Shelf { tail: Arc::new(tail), fields, cap: self.base, ..Shelf::clone(&real.shelf) }
+        let space = self
+            .batches
+            .iter()
+            .rev()
+            .find_map(|batch| batch.space.clone())
+            .map(Arc::new)
+            .or_else(|| real.shelf.space.clone());
+        Shelf { tail: Arc::new(tail), space, fields, cap: self.base, ..Shelf::clone(&real.shelf) }
     }
 }
 

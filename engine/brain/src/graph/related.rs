@@ -117,7 +117,7 @@ impl Related {
             found.truncate(limit);
             Fetched::from_versions(found)
         };
-        Ok(Results { kind, rows, columns, fields, cursor: None })
+        Ok(Results::new(kind, rows, (fields, columns)))
     }
 }
 

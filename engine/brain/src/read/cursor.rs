@@ -2,42 +2,55 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use brainlake_sql::{Error, Generation, Result, Text};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Find;
 
-pub(super) struct Cursor {
-    pub generation: Generation,
-    pub last_id: Text,
+fn checksum(place: &impl Serialize, question: &impl Serialize) -> Result<u64> {
+    Ok(xxh3_64(&serde_json::to_vec(&(place, question)).map_err(Error::internal)?))
+}
+
+/// A place as text, tied to all that decides which rows follow it.
+pub(crate) fn seal(place: &impl Serialize, question: &impl Serialize) -> Result<String> {
+    let parts = (checksum(place, question)?, place);
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&parts).map_err(Error::internal)?))
+}
+
+/// The place, if it was sealed for this question.
+pub(crate) fn open<T: Serialize + DeserializeOwned>(text: &str, question: &impl Serialize) -> Option<T> {
+    let (seal, place): (u64, T) = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
+    checksum(&place, question).is_ok_and(|expected| expected == seal).then_some(place)
+}
+
+/// The rows that have been given.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Passed {
+    /// In an ordered read, those as far as an id.
+    Through(Text),
+    /// In a search, so many.
+    Hits(usize),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cursor(pub Generation, pub Passed);
+
+fn question<'a>(brain: &'a str, find: &'a Find) -> impl Serialize + 'a {
+    (brain, &find.select, &find.rank, &find.order_by, find.order as u8)
 }
 
 impl Cursor {
-    /// Ties the cursor to all that decides which rows follow it.
-    fn seal(&self, brain: &str, find: &Find) -> Result<u64> {
-        let question = (&find.select, &find.order_by, find.order as u8);
-        Ok(xxh3_64(
-            &serde_json::to_vec(&(brain, self.generation, &self.last_id, question))
-                .map_err(Error::internal)?,
-        ))
-    }
-
     pub(super) fn encode(&self, brain: &str, find: &Find) -> Result<String> {
-        let parts = (self.seal(brain, find)?, self.generation, &self.last_id);
-        Ok(BASE64_URL_SAFE_NO_PAD.encode(serde_json::to_vec(&parts).map_err(Error::internal)?))
+        seal(self, &question(brain, find))
     }
 
     pub(super) fn decode(text: &str, brain: &str, find: &Find) -> Result<Self> {
-        let read = || {
-            let (seal, generation, last_id): (u64, _, _) =
-                serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
-            Some(Self { generation, last_id })
-                .filter(|cursor| cursor.seal(brain, find).is_ok_and(|expected| expected == seal))
-        };
-        read().ok_or_else(Self::foreign)
+        open(text, &question(brain, find)).ok_or_else(Self::foreign)
     }
 
     pub(super) fn foreign() -> Error {
-        let help = "pass results.cursor to find, with the same filter and order, on the same brain or view";
+        let help =
+            "pass results.cursor to find, with the same query, filter and order, on the same brain or view";
         Error::argument("the cursor does not belong to this read", help)
     }
 }

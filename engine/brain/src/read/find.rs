@@ -1,5 +1,5 @@
 //! `find`. Without an order it copies rows straight out of the scan. With one, it sorts just keys
-//! and places, and fetches the other columns last.
+//! and places, and fetches the other columns last. A search does so too, by score.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use arrow::{
 };
 use brainlake_sql::{Arguments, Binder, Error, Expr, Input, RecordKind, Result, Text, filter, system};
 use brainlake_store::{
-    Located, Part, Snapshot,
+    Fetched, Located, Part, Snapshot,
     columns::{Block, Rows},
     scan::{Output, Scan, ScanExec, Top},
 };
@@ -20,19 +20,28 @@ use datafusion::{
     scalar::ScalarValue,
 };
 
-use super::{Order, Plan, Question, Select, TOP_K, cursor::Cursor, sorted};
-use crate::{Reader, Results};
+use super::{
+    Order, Plan, Question, Select, TOP_K,
+    cursor::{Cursor, Passed},
+    sorted,
+};
+use crate::{Mode, Rank, Reader, Results, Table, table::Extras};
+
+/// The default `limit` of a search.
+const HITS: usize = 10;
 
 /// The arguments of [`Reader::find`].
 #[derive(Clone, Debug, Default)]
 pub struct Find {
     /// Which entities.
     pub select: Select,
+    /// What to search for among them. The best come first.
+    pub rank: Rank,
     /// Ties go by id. Without it, a limited read goes by id and any other is in no order.
     pub order_by: Option<Text>,
     /// The direction of `order_by`.
     pub order: Order,
-    /// By default, everything.
+    /// By default, everything, or ten in a search.
     pub limit: Option<usize>,
     /// How many to skip.
     pub offset: usize,
@@ -40,6 +49,8 @@ pub struct Find {
     pub cursor: Option<String>,
     /// Gives only these fields, and the id.
     pub fields: Option<Vec<Text>>,
+    /// Gives each entity's vector too.
+    pub include_vectors: bool,
 }
 
 /// The key that a read is ordered by.
@@ -80,16 +91,18 @@ impl SortKey {
 }
 
 impl Find {
-    /// Takes the arguments of the same names, and those of [`Select::parse`].
+    /// Takes the arguments of the same names, and those of [`Select::parse`] and [`Rank::parse`].
     pub fn parse(given: &mut Arguments) -> Result<Self> {
         Ok(Self {
             select: Select::parse(given)?,
+            rank: Rank::parse(given)?,
             order_by: given.text("order_by")?,
             order: Order::parse(given)?,
             limit: given.count("limit")?,
             offset: given.count("offset")?.unwrap_or(0),
             cursor: given.text("cursor")?.map(|cursor| cursor.to_string()),
             fields: given.texts("fields")?,
+            include_vectors: given.flag("include_vectors")?,
         })
     }
 
@@ -132,15 +145,36 @@ impl Find {
 }
 
 impl Question<'_> {
+    /// The results of the rows that `fetch` gives, when it is told which fields are needed.
+    fn results(
+        &self,
+        find: &Find,
+        fetch: impl FnOnce(Option<&[Text]>) -> Result<Fetched>,
+    ) -> Result<Results> {
+        let projection = self.projection(find.fields.as_deref())?;
+        let hash = find.include_vectors.then(|| system::VECTOR.into());
+        let rows =
+            fetch(projection.0.as_deref().map(|fields| [fields, hash.as_slice()].concat()).as_deref())?;
+        let extras = find.include_vectors.then(|| Extras::with_vectors(self.snapshot, &rows)).transpose()?;
+        Ok(Results {
+            extras: extras.unwrap_or_default(),
+            ..Results::new(self.binder.scope.kind, rows, projection)
+        })
+    }
+
     /// Every row of a scan, in no order.
     fn records(&self, scan: Scan, find: &Find) -> Result<(Results, Plan)> {
-        let (kind, (fields, columns)) = (scan.kind, self.projection(find.fields.as_deref())?);
         let scan = ScanExec::new(scan, Output::Rows { columns: Vec::new(), top: None });
-        Ok((
-            Results { kind, rows: scan.fetch_records(fields.as_deref())?, columns, fields, cursor: None },
-            Arc::new(scan),
-        ))
+        Ok((self.results(find, |fields| scan.fetch_records(fields))?, Arc::new(scan)))
     }
+}
+
+/// The places in the last column of what [`Find::ordered`] gives.
+fn places(ordered: &Table) -> impl Iterator<Item = Located> {
+    let batches = ordered.batches.iter();
+    batches
+        .flat_map(|batch| batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values())
+        .map(|place| Located(*place))
 }
 
 impl Reader {
@@ -166,13 +200,27 @@ impl Reader {
 
     /// Runs a `find`, and gives its plan with the pages that it read and skipped.
     pub fn explain(&self, find: &Find) -> Result<String> {
-        Ok(DisplayableExecutionPlan::with_metrics(&*self.run_find(find)?.1).indent(false).to_string())
+        let plan = DisplayableExecutionPlan::with_metrics(&*self.run_find(find)?.1).indent(false).to_string();
+        if !find.rank.applies() {
+            return Ok(plan);
+        }
+        let (mode, exact) =
+            (self.read(|snapshot| Ok(self.mode_of(snapshot, &find.rank)))?, !find.rank.approximate);
+        Ok(format!(
+            "Search: mode={}, exact={exact}, top={}\n  {plan}",
+            Mode::ALL[mode as usize].0,
+            find.limit.unwrap_or(HITS)
+        ))
     }
 
     fn run_find(&self, find: &Find) -> Result<(Results, Plan)> {
         find.order.check(find.order_by.as_ref())?;
+        find.rank.check(find.order_by.is_some())?;
         let Some(cursor) = &find.cursor else {
-            return self.read(|snapshot| self.find_in(snapshot, RecordKind::Entity, find, None));
+            return self.read(|snapshot| match find.rank.applies() {
+                true => self.search_in(snapshot, find, find.offset),
+                false => self.find_in(snapshot, RecordKind::Entity, find, None),
+            });
         };
         if find.offset > 0 {
             return Err(Error::argument(
@@ -180,17 +228,57 @@ impl Reader {
                 "drop the offset: the cursor is past it already",
             ));
         }
-        let Cursor { generation, last_id } = Cursor::decode(cursor, &self.lineage(), find)?;
+        let Cursor(generation, passed) = Cursor::decode(cursor, &self.lineage(), find)?;
         if self.pin()?.is_some_and(|pin| pin != generation) {
             return Err(Cursor::foreign());
         }
-        self.read_at(Some(generation), |snapshot| {
-            let last = snapshot
-                .version(RecordKind::Entity, &last_id)?
-                .filter(|_| snapshot.generation() == generation)
-                .ok_or_else(Cursor::foreign)?;
-            self.find_in(snapshot, RecordKind::Entity, find, Some(&Block::from_versions(&[last])?))
+        self.read_at(Some(generation), |snapshot| match &passed {
+            _ if snapshot.generation() != generation => Err(Cursor::foreign()),
+            Passed::Hits(count) => self.search_in(snapshot, find, *count),
+            Passed::Through(id) => {
+                let last = snapshot.version(RecordKind::Entity, id)?.ok_or_else(Cursor::foreign)?;
+                self.find_in(snapshot, RecordKind::Entity, find, Some(&Block::from_versions(&[last])?))
+            }
         })
+    }
+
+    /// A page of a search. Its plan is that of the filter.
+    pub(crate) fn search_in(
+        &self,
+        snapshot: &Snapshot,
+        find: &Find,
+        offset: usize,
+    ) -> Result<(Results, Plan)> {
+        let (kind, catalogue, end) =
+            (RecordKind::Entity, snapshot.catalogue(), offset.saturating_add(find.limit.unwrap_or(HITS)));
+        let question = find.select.bind(snapshot, &catalogue, kind)?;
+        // One more than is wanted shows whether there is more.
+        let hits = self.rank(snapshot, &question, &find.rank, end.saturating_add(1))?;
+        let (places, scores): (Vec<_>, _) =
+            hits.iter().take(end).skip(offset).map(|hit| (hit.place, hit.score)).unzip();
+        let mut results = question.results(find, |fields| snapshot.fetch(kind, &places, fields))?;
+        results.extras.scores = Some(scores);
+        if !places.is_empty() && hits.len() > end {
+            results.cursor =
+                Some(Cursor(snapshot.generation(), Passed::Hits(end)).encode(&self.lineage(), find)?);
+        }
+        Ok((
+            results,
+            Arc::new(ScanExec::new(question.scan(), Output::Rows { columns: Vec::new(), top: None })),
+        ))
+    }
+
+    /// Where the first `count` rows after an id lie, in order of id.
+    pub(crate) fn places_after(
+        &self,
+        mut question: Question<'_>,
+        id: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Located>> {
+        let ids = question.binder.inputs.add(system::ID, Input::Id);
+        question.filters.extend(id.map(|id| filter::binary(ids, Operator::Gt, lit(id))));
+        let plan = Find { limit: Some(count), ..Find::default() }.ordered(question, None)?;
+        Ok(places(&self.execute(&plan)?).take(count).collect())
     }
 
     pub(crate) fn find_in(
@@ -205,27 +293,15 @@ impl Reader {
         if find.order_by.is_none() && find.limit.is_none() && find.offset == 0 && after.is_none() {
             return question.records(question.scan(), find);
         }
-        let (fields, columns) = question.projection(find.fields.as_deref())?;
-        let plan = find.ordered(question, after)?;
-        let ranked = self.execute(&plan)?;
-        let places = ranked
-            .batches
-            .iter()
-            .flat_map(|batch| batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values());
-        let places: Vec<Located> = places
-            .skip(find.offset)
-            .take(find.limit.unwrap_or(usize::MAX))
-            .map(|place| Located(*place))
-            .collect();
-        let rows = snapshot.fetch(kind, &places, fields.as_deref())?;
-        let mut cursor = None;
-        if !places.is_empty() && ranked.len() > find.offset + places.len() {
-            let last = Cursor {
-                generation: snapshot.generation(),
-                last_id: Text::clone(&rows.version(places.len() - 1)?.id),
-            };
-            cursor = Some(last.encode(&self.lineage(), find)?);
+        let plan = find.ordered(question.clone(), after)?;
+        let ordered = self.execute(&plan)?;
+        let places: Vec<_> =
+            places(&ordered).skip(find.offset).take(find.limit.unwrap_or(usize::MAX)).collect();
+        let mut results = question.results(find, |fields| snapshot.fetch(kind, &places, fields))?;
+        if !places.is_empty() && ordered.len() > find.offset + places.len() {
+            let last = Passed::Through(Text::clone(&results.rows.version(places.len() - 1)?.id));
+            results.cursor = Some(Cursor(snapshot.generation(), last).encode(&self.lineage(), find)?);
         }
-        Ok((Results { kind, rows, columns, fields, cursor }, plan))
+        Ok((results, plan))
     }
 }

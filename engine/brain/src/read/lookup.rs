@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use brainlake_sql::{Binder, RecordKind, Result, Scope, Text, Tiers};
-use brainlake_store::Snapshot;
+use brainlake_store::{Fetched, Snapshot};
 
-use crate::{Entity, Reader, Record};
+use crate::{Entity, Reader, Record, table::Extras};
 
 fn projected(snapshot: &Snapshot, fields: Option<&[Text]>) -> Result<Option<Arc<[Text]>>> {
     let scope =
@@ -22,6 +22,30 @@ impl Reader {
     /// The entity with an id, whatever its visibility. With `fields`, it has only those.
     pub fn get(&self, id: &str, fields: Option<&[Text]>) -> Result<Option<Entity>> {
         self.read(|snapshot| entity(snapshot, id, projected(snapshot, fields)?.as_ref()))
+    }
+
+    /// The same as [`Reader::batch_get`], with each entity's vector.
+    pub fn batch_get_with_vectors(
+        &self,
+        ids: &[impl AsRef<str>],
+        fields: Option<&[Text]>,
+    ) -> Result<Vec<Entity>> {
+        self.read(|snapshot| {
+            let (kind, fields) = (RecordKind::Entity, projected(snapshot, fields)?);
+            snapshot.prefetch_versions(kind, ids.iter().map(AsRef::as_ref))?;
+            let alive = |id: &_| {
+                snapshot
+                    .version(kind, AsRef::as_ref(id))
+                    .map(|found| found.filter(|version| version.is_alive()))
+            };
+            let rows = Fetched::from_versions(
+                ids.iter().filter_map(|id| alive(id).transpose()).collect::<Result<_>>()?,
+            );
+            let extras = Extras::with_vectors(snapshot, &rows)?;
+            (0..rows.len())
+                .map(|at| Ok(extras.attach(Record::new(kind, rows.version(at)?, fields.as_ref()), at)))
+                .collect()
+        })
     }
 
     /// The entities that exist among some ids, in that order, all as of one generation.

@@ -1,7 +1,7 @@
 //! Reading one generation: look-ups by index, and questions compiled to DataFusion plans.
 
 mod counts;
-mod cursor;
+pub(crate) mod cursor;
 mod find;
 mod lookup;
 mod sql;

@@ -2,24 +2,26 @@
 //! turn, and appends them together. Each still gets its own generation, or its own refusal.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
 use brainlake_sql::{Error, ErrorKind, Generation, Map, RecordKind, Result, Stamp, Text, limits};
-use brainlake_store::{Batch, Ledger, Snapshot, Turn, runtime::interrupt};
+use brainlake_store::{Batch, Ledger, ModelRecord, Snapshot, Space, Turn, Vector, runtime::interrupt};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{
     Op,
     txn::{Overlay, Txn},
 };
-use crate::Brain;
+use crate::{Brain, Reader};
 
 pub(super) struct Request {
     pub ops: Vec<Op>,
     pub meta: Option<Map>,
     pub if_at_generation: Option<Generation>,
+    /// The model that has made some of the ops' vectors.
+    model: Option<ModelRecord>,
 }
 
 #[derive(Clone)]
@@ -60,6 +62,32 @@ impl Queue {
 }
 
 impl Request {
+    /// Embeds what the ops need, which may take long and so comes before any lock.
+    pub(super) fn new(reader: &Reader, mut ops: Vec<Op>) -> Result<Self> {
+        let model = reader.embed_ops(&mut ops)?;
+        Ok(Self { ops, meta: None, if_at_generation: None, model })
+    }
+
+    fn at_op(&self, at: usize, error: Error) -> Error {
+        if self.ops.len() > 1 { error.within(format_args!("op {at}")).with("op", at as i64) } else { error }
+    }
+
+    /// Checks the ops' vectors. Gives those that the commit must carry, and the space if it changes.
+    fn vectors(&self, txn: &Txn<'_>) -> Result<(Vec<Vector>, Option<Space>)> {
+        let given = || self.ops.iter().enumerate().filter_map(|(at, op)| Some((at, op.vector()?)));
+        let Some((_, first)) = given().next() else { return Ok(Default::default()) };
+        let dimension = txn.space().map_or(first.values().len(), |space| space.dimension);
+        let space = Space { dimension, model: self.model.clone() };
+        for (at, vector) in given() {
+            space.check_dimension(vector.values().len()).map_err(|error| self.at_op(at, error.of_data()))?;
+        }
+        let (space, mut new): (_, HashSet<_>) = (space.joining(txn.space())?, txn.new_vectors().collect());
+        let carried: Vec<_> =
+            given().map(|(_, vector)| vector).filter(|vector| new.remove(&vector.id())).cloned().collect();
+        let space = space.filter(|_| !carried.is_empty());
+        Ok((carried, space))
+    }
+
     /// Applies the ops after those of the `earlier` transactions, the last of which made `newest`.
     pub(super) fn apply(
         &self,
@@ -75,13 +103,6 @@ impl Request {
             return Err(error.with("expected", expected).with("actual", newest));
         }
         let mut txn = Txn::new(snapshot, earlier, (newest + 1, stamp));
-        let locate = |at: usize, error: Error| {
-            if self.ops.len() > 1 {
-                error.within(format_args!("op {at}")).with("op", at as i64)
-            } else {
-                error
-            }
-        };
         let ids = self
             .ops
             .iter()
@@ -90,12 +111,13 @@ impl Request {
                 if at % 1024 == 1023 {
                     interrupt::check()?;
                 }
-                txn.apply(op.clone()).map_err(|error| locate(at, error))
+                txn.apply(op.clone()).map_err(|error| self.at_op(at, error))
             })
             .collect::<Result<_>>()?;
-        let mut tally = Ledger::default();
+        let (mut tally, (vectors, space)) = (Ledger::default(), self.vectors(&txn)?);
         let facts = txn.finish(&mut tally);
-        limits::COMMIT.check(facts.iter().map(|fact| fact.version.fields.size()).sum())?;
+        let floats = vectors.iter().map(|vector| size_of_val(vector.values()));
+        limits::COMMIT.check(facts.iter().map(|fact| fact.version.fields.size()).chain(floats).sum())?;
         let joined = newest > snapshot.generation();
         Ok((
             ids,
@@ -105,7 +127,9 @@ impl Request {
                 meta: self.meta.clone(),
                 tally,
                 joined,
+                space,
                 facts,
+                vectors,
             }),
         ))
     }
@@ -170,6 +194,7 @@ impl Brain {
                             .iter()
                             .filter(|_| at + 1 < group.len())
                             .for_each(|fact| earlier.absorb(fact));
+                        earlier.space = batch.space.clone().or(earlier.space);
                         let receipt = Receipt { ids, generation: batch.generation, stamp: Some(batch.stamp) };
                         batches.push(batch);
                         Ok(receipt)

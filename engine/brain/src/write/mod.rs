@@ -20,6 +20,10 @@ pub fn mint_id() -> Text {
 }
 
 impl Brain {
+    fn request(&self, ops: Vec<Op>) -> Result<Request> {
+        self.store().check_writable().and_then(|()| Request::new(self, ops))
+    }
+
     /// Applies ops in order and atomically, and gives a view of the result with its receipt. Ops
     /// that write nothing make no generation. `if_at_generation` must be the newest generation.
     pub fn transact(
@@ -29,17 +33,15 @@ impl Brain {
         if_at_generation: Option<Generation>,
     ) -> Result<View> {
         meta.as_mut().map_or(Ok(()), settle)?;
-        let Receipt { ids, generation, stamp } = self.submit(Request { ops, meta, if_at_generation })?;
+        let mut request = self.request(ops)?;
+        (request.meta, request.if_at_generation) = (meta, if_at_generation);
+        let Receipt { ids, generation, stamp } = self.submit(request)?;
         Ok(self.view(generation).with_receipt(ids, stamp))
     }
 
     /// Applies one op, and gives the id that it is about.
     pub fn apply(&self, op: Op) -> Result<Text> {
-        Ok(self
-            .submit(Request { ops: vec![op], meta: None, if_at_generation: None })?
-            .ids
-            .pop()
-            .unwrap_or_default())
+        Ok(self.submit(self.request(vec![op])?)?.ids.pop().unwrap_or_default())
     }
 
     /// Adds an entity, under a minted id if none is given.

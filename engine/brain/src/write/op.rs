@@ -1,6 +1,7 @@
 //! The six operations, and how they are read from plain values.
 
 use brainlake_sql::{Arguments, Error, Map, RecordKind, Result, Text, Value, Visibility, limits, system};
+use brainlake_store::Vector;
 
 /// What a write sets. Whatever is `None` is left as it was, or at its default.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,8 @@ pub struct Content {
     pub visibility: Option<Visibility>,
     /// The content, which `where` does not look into.
     pub data: Option<Value>,
+    /// An entity's vector. Without one, its `data` is embedded.
+    pub vector: Option<Vector>,
     /// Merged into what is stored, by top-level key.
     pub metadata: Map,
     /// Keys to drop, from the metadata or the optional `system.*` fields.
@@ -107,11 +110,15 @@ impl Content {
         if kind == RecordKind::Entity && self.evidence.is_some() {
             return Err(Error::argument("an entity has no evidence", "put it in the metadata"));
         }
+        if kind == RecordKind::Relation && self.vector.is_some() {
+            return Err(Error::argument("a relation has no vector", "leave it out"));
+        }
         let engine = [
             (kind.type_field(), self.type_.map(Value::Str)),
             (system::SUBTYPE, self.subtype.map(Value::Str)),
             (system::VISIBILITY, self.visibility.map(|tier| tier.name().into())),
             (system::TEXT, self.data),
+            (system::VECTOR, self.vector.map(|vector| vector.id().to_string().into())),
             (system::CONFIDENCE, self.confidence.map(Value::Float)),
             (system::WEIGHT, self.weight.map(Value::Float)),
             (system::SERVICE, self.service.map(Value::Str)),
@@ -149,6 +156,7 @@ impl Content {
             subtype: given.text("subtype")?,
             visibility: given.choice("visibility", &Visibility::ALL.map(|tier| (tier.name(), tier)))?,
             data: given.value("data"),
+            vector: given.value("vector").map(|vector| Vector::parse(&vector)).transpose()?,
             metadata: given.dict("metadata")?.unwrap_or_default(),
             unset: Vec::new(),
             confidence: given.number("confidence")?,
@@ -161,6 +169,14 @@ impl Content {
 }
 
 impl Op {
+    /// The vector that it gives an entity.
+    pub(crate) fn vector(&self) -> Option<&Vector> {
+        match self {
+            Self::Add { content, .. } | Self::Update { content, .. } => content.vector.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The entities that the op will look up.
     pub(super) fn entities(&self) -> impl Iterator<Item = &str> + Clone {
         let ids = match self {

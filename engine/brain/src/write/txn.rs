@@ -7,7 +7,7 @@ use brainlake_sql::{
     Change, Error, ErrorKind, Generation, Map, RecordKind, RecordKind::*, Result, Stamp, Text, Value,
     Version, Visibility, limits, system,
 };
-use brainlake_store::{Class, EdgeKey, End, Fact, Ledger, Snapshot};
+use brainlake_store::{Class, EdgeKey, End, Fact, Ledger, Snapshot, Space, VectorId};
 use indexmap::IndexMap;
 
 use super::{Content, IfExists, Op, mint_id, op::check_name};
@@ -21,6 +21,8 @@ pub(crate) struct Overlay {
     written: IndexMap<(RecordKind, Text), (Newest, Arc<Version>), hashbrown::DefaultHashBuilder>,
     /// The live relations among those, by their keys from both ends.
     edges: BTreeMap<EdgeKey, Arc<Version>>,
+    /// The space of the brain's vectors, if these change it.
+    pub(super) space: Option<Space>,
 }
 
 impl Overlay {
@@ -90,6 +92,17 @@ impl<'a> Txn<'a> {
         Self { snapshot, earlier, own: Overlay::default(), at }
     }
 
+    pub(super) fn space(&self) -> Option<&Space> {
+        self.earlier.space.as_ref().or(self.snapshot.space().map(AsRef::as_ref))
+    }
+
+    /// The vectors that entities have now, and did not have before.
+    pub(super) fn new_vectors(&self) -> impl Iterator<Item = VectorId> {
+        self.own.written.values().filter_map(|(before, latest)| {
+            VectorId::of(latest).filter(|id| before.as_deref().and_then(VectorId::of) != Some(*id))
+        })
+    }
+
     fn newest(&self, kind: RecordKind, id: &Text) -> Result<Newest> {
         let key = (kind, Text::clone(id));
         match self.own.written.get(&key).or_else(|| self.earlier.written.get(&key)) {
@@ -153,6 +166,14 @@ impl<'a> Txn<'a> {
         let previous = self.newest(kind, id)?;
         let current = alive(&previous).ok_or_else(|| not_found(kind, id))?;
         check_rev(id, Some(current), if_rev)?;
+        // A model's vector stands for the text. Where no new one comes with new text, it must go.
+        let text = set.get(system::TEXT).map(|text| Some(text) != current.fields.get(system::TEXT));
+        if text.unwrap_or_else(|| unset.iter().any(|key| &**key == system::TEXT))
+            && set.get(system::VECTOR).is_none()
+            && self.space().is_some_and(|space| space.model.is_some())
+        {
+            unset.push(system::VECTOR.into());
+        }
         let mut fields = current.fields.clone().merged(set);
         unset.sort();
         fields.retain(|key, _| unset.binary_search_by(|other| (**other).cmp(key)).is_err());

@@ -6,6 +6,7 @@ mod edges;
 mod ends;
 mod index;
 mod segment;
+mod staged;
 mod time;
 mod write;
 
@@ -18,12 +19,14 @@ pub(crate) use ends::Ends;
 pub(crate) use index::{Entry, counting_sort};
 pub(crate) use segment::{PAGE_ROWS, PageSpan, Segment};
 use serde::{Deserialize, Serialize};
+pub use staged::Staged;
 pub use time::Commit;
 pub(crate) use time::{Commits, TimeIndex};
-pub use write::{Draft, Staged, Versions};
+pub use write::{Draft, Versions};
 
 use crate::{
     parquet::{FileEntry, Reader},
+    search::BundleEntry,
     storage::Files,
 };
 
@@ -36,6 +39,9 @@ pub(crate) struct SegmentEntry {
     versions: FileEntry,
     touch: FileEntry,
     edges: Option<FileEntry>,
+    /// The index of the entities' text, if they have any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    text: Option<BundleEntry>,
     /// How many distinct ids there are, and the least and greatest.
     pub ids: usize,
     id_range: (Text, Text),
@@ -67,8 +73,10 @@ pub(crate) struct LayerEntry {
 impl LayerEntry {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
         let segments = self.entities.iter().chain(&self.relations);
-        let files = segments
-            .flat_map(|segment| [&segment.versions, &segment.touch].into_iter().chain(&segment.edges));
+        let files = segments.flat_map(|segment| {
+            let text = segment.text.iter().flat_map(BundleEntry::files);
+            [&segment.versions, &segment.touch].into_iter().chain(&segment.edges).chain(text)
+        });
         files.chain(self.time.iter().map(|time| &time.file))
     }
 

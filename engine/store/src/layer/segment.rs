@@ -9,8 +9,9 @@ use super::{
     index::{Entry, Index},
 };
 use crate::{
-    columns::{Block, Lane, Layout, slot},
+    columns::{Block, Column, Lane, Layout, slot},
     parquet::{PageEntry, Reader, Type, Wants},
+    search::TextIndex,
     storage::Files,
     storage::cache::Key,
 };
@@ -81,6 +82,7 @@ pub(crate) struct Segment {
     pub edges: Option<EdgeIndex>,
     /// How many relations were looked up one by one to see if later layers end them.
     pub lookups: AtomicUsize,
+    pub text: Option<TextIndex>,
     contents: OnceLock<Contents>,
 }
 
@@ -91,6 +93,7 @@ impl Segment {
             touch: Index(Reader::new(files, &entry.touch)),
             edges: entry.edges.as_ref().map(|edges| EdgeIndex(Reader::new(files, edges))),
             lookups: AtomicUsize::new(0),
+            text: entry.text.as_ref().map(|text| TextIndex::open(files, text)),
             entry: entry.clone(),
             contents: OnceLock::new(),
         }
@@ -98,6 +101,10 @@ impl Segment {
 
     pub(crate) fn id(&self) -> u64 {
         self.file.id
+    }
+
+    pub(crate) fn files(&self) -> &Files {
+        &self.file.files
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -215,6 +222,11 @@ impl Segment {
         let read = self.file.read(page, &slots.iter().map(|slot| columns[*slot]).collect::<Vec<_>>())?;
         slots.iter().zip(read).for_each(|(slot, column)| block.fill(*slot, column));
         Ok(())
+    }
+
+    /// One column of a page, which the cache is not to hold.
+    pub(crate) fn read_uncached(&self, page: usize, slot: usize) -> Result<Column> {
+        Ok(self.file.read(page, &[self.contents()?.columns[slot]])?.remove(0))
     }
 
     /// Reads those of the slots that a page still lacks.

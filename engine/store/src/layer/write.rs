@@ -3,11 +3,11 @@
 use std::{sync::Arc, thread};
 
 use arrow::array::{Array, Int64Array};
-use brainlake_sql::{Change, Error, ErrorKind, Generation, RecordKind, Result};
+use brainlake_sql::{Change, Error, Generation, RecordKind, Result, system};
 use object_store::PutPayload;
 
 use super::{
-    LayerEntry, PAGE_ROWS, SegmentEntry, edge_index,
+    PAGE_ROWS, SegmentEntry, Staged, edge_index,
     index::{self, Source, counting_sort},
     segment::{FIXED, stored},
     time,
@@ -16,7 +16,8 @@ use crate::{
     columns::{Block, Column, slot},
     log::{Fact, Position},
     parquet::{self, FileEntry, Output},
-    runtime::{Job, interrupt},
+    runtime::Job,
+    search::{TextIndex, VectorId},
     storage::Files,
 };
 
@@ -41,53 +42,18 @@ pub struct Draft {
     pub meta: Column,
 }
 
-/// A layer that is written but not committed. Dropping it deletes its files.
-pub struct Staged {
-    pub(crate) entry: LayerEntry,
-    files: Arc<Files>,
-    /// Every file that was begun, which the entry lists only once all are written.
-    paths: Vec<String>,
-    pub(crate) begun: Position,
-    kept: bool,
-}
-
-impl Staged {
-    /// Keeps the files if the outcome of their commit means that the log may point to them.
-    pub(crate) fn settle(&mut self, outcome: &Result<bool>) {
-        self.kept =
-            outcome.as_ref().map_or_else(|error| error.kind() != ErrorKind::Interrupted, |landed| *landed);
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        // What cannot be deleted now is left to the next sweep.
-        if !self.kept {
-            drop(interrupt::tidying(|| self.files.delete_all(&self.paths)));
-        }
-    }
-}
-
 /// Hands a finished file to storage.
 type Put<'a> = &'a mut dyn FnMut(&str, PutPayload);
 
 impl Draft {
-    /// Writes the files durably. Their names start with the log position at which the job began.
+    /// Writes the files durably.
     pub(crate) fn write(self, files: &Arc<Files>, begun: Position) -> Result<Staged> {
-        let name = format!("{begun:020}-{:016x}", rand::random::<u64>());
-        let weight =
+        let mut staged = Staged::empty(files, begun, self.through);
+        let name = staged.entry.name.clone();
+        staged.entry.weight =
             [&self.entities, &self.relations].into_iter().flatten().map(Versions::weight).sum::<usize>()
                 + self.stamps.weight();
-        let entry = LayerEntry {
-            name: name.clone(),
-            through: self.through,
-            weight,
-            horizon: 0,
-            entities: None,
-            relations: None,
-            time: None,
-        };
-        let mut staged = Staged { entry, files: Arc::clone(files), paths: Vec::new(), begun, kept: false };
+        staged.refers_to = self.entities.as_ref().map(Versions::vector_ids).transpose()?.unwrap_or_default();
         // Each file is written and synced while the next is encoded.
         thread::scope(|scope| {
             let mut puts = Vec::new();
@@ -127,6 +93,12 @@ impl Versions {
         let mut block = Block::from_versions(&facts.iter().map(|fact| &*fact.version).collect::<Vec<_>>())?;
         block.replace(slot::ENDS, Column::Int(facts.iter().map(|fact| fact.ends).collect()));
         Ok(Self { block: Block::concat(&[block])?, rows: (0..facts.len() as u32).collect() })
+    }
+
+    fn vector_ids(&self) -> Result<Vec<VectorId>> {
+        let hashes = self.block.text_lane(system::VECTOR)?;
+        let rows = self.rows.iter().take(if hashes.count() > 0 { usize::MAX } else { 0 });
+        Ok(rows.filter_map(|row| VectorId::parse(hashes.text(*row as usize)?)).collect())
     }
 
     fn weight(&self) -> usize {
@@ -183,11 +155,18 @@ impl Versions {
         } else {
             None
         };
+        let text =
+            (kind == RecordKind::Entity).then(|| TextIndex::encode(&self.block, &order, name)).transpose()?;
+        let text = text.flatten().map(|(entry, files)| {
+            files.into_iter().for_each(|(path, bytes)| put(&path, bytes.into()));
+            entry
+        });
         let ended = self.rows.iter().filter_map(|row| ends.int(*row as usize));
         Ok(SegmentEntry {
             versions,
             touch,
             edges,
+            text,
             ids: ids.len(),
             id_range: (ids.value(0).into(), ids.value(ids.len() - 1).into()),
             born: born_range,

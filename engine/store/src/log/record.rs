@@ -1,6 +1,7 @@
 //! What the log's records say, and their bytes.
 //!
-//! A record is a length, a JSON header and, for a commit, an Arrow record batch of its facts.
+//! A record is a length, a JSON header and, for a commit, an Arrow record batch of its facts and
+//! the floats of its new vectors.
 
 use std::{
     collections::HashMap,
@@ -21,7 +22,13 @@ use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Resul
 use serde::{Deserialize, Serialize};
 
 use super::Position;
-use crate::{declared::Declaration, layer::LayerEntry, ledger::Ledger, tally::Saved};
+use crate::{
+    declared::Declaration,
+    layer::LayerEntry,
+    ledger::Ledger,
+    search::{SetEntry, Space, Vector},
+    tally::Saved,
+};
 
 /// The after-image of one id.
 #[derive(Clone, Debug)]
@@ -33,7 +40,7 @@ pub struct Fact {
 }
 
 /// One generation.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     pub generation: Generation,
     pub stamp: Stamp,
@@ -42,8 +49,14 @@ pub struct Batch {
     pub tally: Ledger,
     /// Whether it shares its append with the generation before.
     pub joined: bool,
+    /// The space of the brain's vectors from here on, if this commit changes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub space: Option<Space>,
     #[serde(skip)]
     pub facts: Vec<Fact>,
+    /// The vectors that the facts bring. One that an earlier version has need not be here.
+    #[serde(skip)]
+    pub vectors: Vec<Vector>,
 }
 
 /// A record that holds no facts itself.
@@ -59,11 +72,18 @@ pub(crate) enum Notice {
         begun: Position,
         after: Generation,
         layer: Box<LayerEntry>,
+        sets: Vec<SetEntry>,
     },
     Compact {
         begun: Position,
         replaced: Vec<String>,
         layer: Box<LayerEntry>,
+    },
+    /// Sets of vectors take the place of some neighbouring ones, which are named by their folders.
+    Vectors {
+        begun: Position,
+        replaced: Vec<String>,
+        sets: Vec<SetEntry>,
     },
     /// New generations, straight in layers. The tail is empty.
     Load {
@@ -72,6 +92,8 @@ pub(crate) enum Notice {
         stamp: Option<Stamp>,
         tally: Ledger,
         fields: Catalogue,
+        sets: Vec<SetEntry>,
+        space: Option<Arc<Space>>,
     },
     Declare(Declaration),
     /// A defined aggregate's tally is in a file.
@@ -157,7 +179,7 @@ impl Record {
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
         let mut out = Vec::with_capacity(1024);
         put_part(&mut out, &serde_json::to_vec(self).map_err(Error::internal)?);
-        let Self::Commit(Batch { facts, .. }) = self else { return Ok(out) };
+        let Self::Commit(Batch { facts, vectors, .. }) = self else { return Ok(out) };
         let fields: Vec<String> = facts.iter().map(|fact| fact.version.fields.to_tagged()).collect();
         brainlake_sql::limits::COMMIT
             .check(fields.iter().zip(facts).map(|(json, fact)| json.len() + fact.version.id.len()).sum())?;
@@ -184,6 +206,7 @@ impl Record {
         )?;
         put_part(&mut out, &encoded.ipc_message);
         put_part(&mut out, &encoded.arrow_data);
+        vectors.iter().for_each(|vector| put_part(&mut out, vector.bytes()));
         Ok(out)
     }
 
@@ -217,6 +240,9 @@ impl Record {
             });
             let kind = if kind == 0 { RecordKind::Entity } else { RecordKind::Relation };
             commit.facts.push(Fact { kind, version, ends: (ends > 0).then_some(ends) });
+        }
+        while !bytes.is_empty() {
+            commit.vectors.push(Vector::from_bytes(get_part(&mut bytes)?));
         }
         Ok(record)
     }

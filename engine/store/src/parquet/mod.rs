@@ -37,6 +37,8 @@ pub(crate) struct FileEntry {
     pub rows: usize,
     pub size: u64,
     pub checksum: u64,
+    /// Only a Parquet file has one.
+    #[serde(default, skip_serializing_if = "Extent::is_empty")]
     directory: Extent,
 }
 

@@ -116,7 +116,7 @@ impl Predicate {
         Ok(selection.rows())
     }
 
-    fn narrow(&self, page: &Page<'_>, selection: &mut Selection) -> Result<()> {
+    pub(super) fn narrow(&self, page: &Page<'_>, selection: &mut Selection) -> Result<()> {
         let count = selection.count();
         if count == 0 {
             return Ok(());

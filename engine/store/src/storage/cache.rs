@@ -8,7 +8,8 @@ use std::{
     },
 };
 
-use brainlake_sql::Result;
+use brainlake_sql::{Error, Result};
+use indexmap::IndexMap;
 use quick_cache::{OptionsBuilder, Weighter, sync};
 
 /// What an entry holds, and the file that it comes from.
@@ -29,6 +30,19 @@ pub(crate) enum Key {
     /// A defined aggregate's tally.
     Tally {
         signature: u64,
+    },
+    /// The hashes of a set of vectors, in order.
+    Hashes {
+        of: u64,
+    },
+    /// Where a segment's vectors lie in a pool.
+    Links {
+        of: u64,
+        to: u64,
+    },
+    /// What every search of a text or vector index starts from.
+    Index {
+        of: u64,
     },
     /// Bytes that were fetched ahead, and are not decoded yet.
     Bytes {
@@ -65,7 +79,7 @@ impl Cache {
             .weight_capacity(bytes as u64)
             .build();
         Ok(Self(sync::Cache::with_options(
-            options.map_err(brainlake_sql::Error::internal)?,
+            options.map_err(Error::internal)?,
             ByBytes,
             Default::default(),
             Default::default(),
@@ -93,6 +107,36 @@ impl Cache {
         let value = Arc::new(value);
         self.put(key, &value, bytes);
         Ok(value)
+    }
+
+    /// Gives an entry for each item. `make` makes all that are missing, together and in order.
+    pub(crate) fn get_all_or<I, T: Any + Send + Sync>(
+        &self,
+        items: &[I],
+        key: impl Fn(&I) -> Key,
+        make: impl FnOnce(&[&I]) -> Result<Vec<(T, usize)>>,
+    ) -> Result<Vec<Arc<T>>> {
+        let found: Vec<Option<Arc<T>>> = items.iter().map(|item| self.get(key(item))).collect();
+        let (mut missing, mut made) = (IndexMap::new(), Vec::new());
+        missing.extend(
+            items.iter().zip(&found).filter(|(_, found)| found.is_none()).map(|(item, _)| (key(item), item)),
+        );
+        if !missing.is_empty() {
+            for (key, (value, bytes)) in
+                missing.keys().zip(make(&missing.values().copied().collect::<Vec<_>>())?)
+            {
+                self.put(*key, made.push_mut(Arc::new(value)), bytes);
+            }
+        }
+        let entry = |(item, found): (&I, Option<Arc<T>>)| {
+            found.or_else(|| made.get(missing.get_index_of(&key(item))?).cloned())
+        };
+        items
+            .iter()
+            .zip(found)
+            .map(entry)
+            .collect::<Option<_>>()
+            .ok_or_else(|| Error::internal("an entry was not made"))
     }
 
     pub(crate) fn has(&self, key: Key) -> bool {

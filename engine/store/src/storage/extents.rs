@@ -29,6 +29,10 @@ impl Extent {
         Self { offset, length: bytes.len() as u64, checksum: xxh3_64(bytes) }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
     pub(crate) fn range(&self) -> Range<u64> {
         self.offset..self.offset + self.length
     }

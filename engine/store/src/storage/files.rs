@@ -241,11 +241,23 @@ impl Files {
         self.list_until(folder, |_| false)
     }
 
+    /// The files in a folder and in the folders within it.
+    pub(crate) fn list_deep(&self, folder: &str) -> Result<Vec<Listed>> {
+        let mut all = Vec::new();
+        for entry in self.list(folder)? {
+            match &self.place {
+                Place::Folder(root) if root.join(&entry.path).is_dir() => {
+                    all.extend(self.list_deep(&entry.path)?)
+                }
+                _ => all.push(entry),
+            }
+        }
+        Ok(all)
+    }
+
     pub(crate) fn delete_all(&self, paths: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let delete = async |path: &str| match &self.place {
-            Place::Folder(root) => std::fs::remove_file(root.join(path)).or_else(|cause| {
-                if cause.kind() == std::io::ErrorKind::NotFound { Ok(()) } else { Err(failed(path, cause)) }
-            }),
+            Place::Folder(root) => super::place::delete_file(root, path).map_err(|cause| failed(path, cause)),
             _ => self.request(path, async |store, path| store.delete(path).await).await.map(drop),
         };
         let paths: Vec<_> = paths.into_iter().collect();

@@ -57,6 +57,16 @@ pub(super) fn list_folder(root: &Path, folder: &str) -> io::Result<Vec<Listed>> 
     Ok(all)
 }
 
+/// Deletes a file if it is there, and those folders of its bundle that are then empty.
+pub(super) fn delete_file(root: &Path, path: &str) -> io::Result<()> {
+    fs::remove_file(root.join(path))
+        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })?;
+    let mut folders =
+        Path::new(path).ancestors().skip(1).take_while(|folder| folder.components().count() > 1);
+    drop(folders.try_for_each(|folder| fs::remove_dir(root.join(folder))));
+    Ok(())
+}
+
 impl Place {
     /// Reads a path (with `~` expanded), or a `file://`, `s3://` or `memory://` URL. Only a bucket
     /// takes `options`.

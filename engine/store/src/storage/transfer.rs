@@ -181,8 +181,11 @@ impl Files {
         runtime::block_on_io(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).map(Ok))?;
         stopped.into_inner().map_or(Ok(()), Err)?;
         let Place::Folder(root) = &target.place else { return Ok(()) };
-        let folders: std::collections::BTreeSet<_> =
-            files.iter().filter_map(|file| Path::new(&file.path).parent()).chain([Path::new("")]).collect();
+        let folders: std::collections::BTreeSet<_> = files
+            .iter()
+            .flat_map(|file| Path::new(&file.path).ancestors().skip(1))
+            .chain([Path::new("")])
+            .collect();
         folders
             .into_iter()
             .try_for_each(|folder| fs::File::open(root.join(folder))?.sync_all())

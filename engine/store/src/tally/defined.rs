@@ -154,11 +154,7 @@ impl Snapshot {
             }
         }
         let tail = crate::tail::Tail::new(0);
-        let tally = crate::Ledger::default();
-        tail.push(
-            0,
-            Arc::new(crate::Batch { generation: 1, stamp: 0, meta: None, tally, joined: false, facts }),
-        );
+        tail.push(0, Arc::new(crate::Batch { generation: 1, facts, ..Default::default() }));
         let shelf = crate::snapshot::Shelf {
             layers: Vec::new(),
             tail: Arc::new(tail),

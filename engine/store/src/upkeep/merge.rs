@@ -6,7 +6,7 @@ use brainlake_sql::{Generation, RecordKind, Result};
 
 use crate::{
     columns::{Block, Column, slot},
-    layer::{Draft, LayerEntry, Versions},
+    layer::{Draft, Versions},
     runtime,
     scan::{Runs, Span},
     snapshot::Snapshot,
@@ -15,52 +15,45 @@ use crate::{
 /// The fewest layers that are worth merging.
 const FAN_IN: usize = 4;
 
-/// What a compaction may choose from.
-pub(super) struct Choice<'a> {
-    pub layers: Vec<&'a LayerEntry>,
+/// What a compaction may choose from: layers, or sets of vectors.
+pub(super) struct Choice {
+    pub weights: Vec<usize>,
+    /// The oldest that still holds history which has been given up.
+    pub stale: Option<usize>,
     pub budget: usize,
-    pub horizon: Generation,
 }
 
-impl Choice<'_> {
+impl Choice {
     /// The first stretch of at least `least` layers that fits a budget, made as long as it can be.
     fn first_run(&self, budget: usize, least: usize) -> Option<Range<usize>> {
         let reach = |first: usize| {
             let mut left = Some(budget);
-            self.layers[first..]
+            self.weights[first..]
                 .iter()
-                .take_while(|layer| {
-                    left = left.and_then(|left| left.checked_sub(layer.weight));
+                .take_while(|weight| {
+                    left = left.and_then(|left| left.checked_sub(**weight));
                     left.is_some()
                 })
                 .count()
         };
-        (0..self.layers.len()).map(|first| first..first + reach(first)).find(|run| run.len() >= least)
-    }
-
-    /// The oldest layer that still holds history which has been given up.
-    fn stale(&self) -> Option<Range<usize>> {
-        self.layers.iter().position(|layer| layer.is_stale(self.horizon)).map(|at| at..at + 1)
+        (0..self.weights.len()).map(|first| first..first + reach(first)).find(|run| run.len() >= least)
     }
 
     /// The newest layers, once together they outweigh the oldest of them. Each merge at least
     /// doubles that one, so the number of layers, and of times a row is rewritten, is logarithmic.
     pub(super) fn due(&self) -> Option<Range<usize>> {
-        let count = self.layers.len();
+        let count = self.weights.len();
         let outweighed = |first: &usize| {
-            let (own, newer) = (
-                self.layers[*first].weight,
-                self.layers[first + 1..].iter().map(|layer| layer.weight).sum::<usize>(),
-            );
+            let (own, newer) = (self.weights[*first], self.weights[first + 1..].iter().sum::<usize>());
             own <= newer && own + newer <= self.budget
         };
         // Small layers that a large one has cut off from the newest.
         let stranded = || {
             self.first_run(self.budget / 2, FAN_IN)
-                .filter(|run| self.layers.get(run.end).is_some_and(|next| next.weight > self.budget / 4))
+                .filter(|run| self.weights.get(run.end).is_some_and(|next| *next > self.budget / 4))
         };
         let newest = || (0..count.saturating_sub(FAN_IN - 1)).find(outweighed).map(|first| first..count);
-        self.stale().or_else(newest).or_else(stranded)
+        self.stale.map(|at| at..at + 1).or_else(newest).or_else(stranded)
     }
 
     /// Any layers that fit together.

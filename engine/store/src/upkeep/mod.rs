@@ -5,6 +5,7 @@
 
 mod merge;
 mod sweep;
+mod vectors;
 
 use std::{
     ops::Range,
@@ -25,6 +26,7 @@ use crate::{
     log::{Mode, Notice, Record},
     manifest,
     runtime::{self, Task, Unit, interrupt},
+    search::SetEntry,
     store::Store,
     tail::Size,
     turn::Turn,
@@ -135,7 +137,7 @@ impl Store {
             if self.upkeep.requested.load(Relaxed) {
                 self.record()?;
             }
-            if !self.run(|| self.stage_merge(|choice| choice.due()))? {
+            if !self.run(|| self.stage_merge(Choice::due))? && !self.run(|| self.stage_sets(Choice::due))? {
                 break;
             }
         }
@@ -180,17 +182,23 @@ impl Store {
             state if state.generation == state.shelf.tail.after => return Ok(None),
             state => (state.position, state.generation, Arc::clone(&state.shelf.tail)),
         };
-        let staged = tail.draft(through)?.write(&self.files, begun)?;
-        let notice = Notice::Checkpoint { begun, after: tail.after, layer: Box::new(staged.entry.clone()) };
+        let staged = tail.stage(through, &self.files, begun)?;
+        let notice = Notice::Checkpoint {
+            begun,
+            after: tail.after,
+            layer: Box::new(staged.entry.clone()),
+            sets: staged.sets.clone(),
+        };
         Ok(Some((staged, notice)))
     }
 
-    fn stage_merge(&self, choose: impl Fn(&Choice<'_>) -> Option<Range<usize>>) -> Result<Job> {
+    fn stage_merge(&self, choose: impl Fn(&Choice) -> Option<Range<usize>>) -> Result<Job> {
         let choice = |snapshot: &crate::Snapshot| {
+            let layers = || snapshot.shelf.layers.iter().map(|layer| &layer.entry);
             choose(&Choice {
-                layers: snapshot.shelf.layers.iter().map(|layer| &layer.entry).collect(),
+                weights: layers().map(|layer| layer.weight).collect(),
+                stale: layers().position(|layer| layer.is_stale(snapshot.horizon())),
                 budget: self.layer_budget(),
-                horizon: snapshot.horizon(),
             })
         };
         if choice(&self.state.read().snapshot()).is_none() {
@@ -248,14 +256,28 @@ impl Store {
         self.tend(DUE)
     }
 
+    /// Builds the indexes that large sets of vectors lack, or waits for the thread that is at it.
+    pub fn index_vectors(&self) -> Result<()> {
+        let _task = Task::begin("Indexing", Unit::Steps, None);
+        self.upkeep.wait()?;
+        if self.read(None, |snapshot| Ok(snapshot.shelf.vectors.entries().any(SetEntry::lacks_index)))? {
+            self.check_writable()?;
+            self.tend(DUE)?;
+        }
+        Ok(())
+    }
+
     /// Folds the tail, then merges layers as far as the memory limit allows.
     pub fn compact(&self) -> Result<()> {
         let _task = Task::begin("Compacting", Unit::Steps, None);
         self.fold_all()?;
         // Other writers may add layers for ever, so only as many merges as there were layers.
-        let layers = self.state.read().shelf.layers.len();
-        for _ in 0..layers {
-            self.run(|| self.stage_merge(|choice| choice.any()))?;
+        let shelf = Arc::clone(&self.state.read().shelf);
+        for _ in &shelf.layers {
+            self.run(|| self.stage_merge(Choice::any))?;
+        }
+        for _ in &shelf.vectors.sets {
+            self.run(|| self.stage_sets(Choice::any))?;
         }
         self.tend(DUE)
     }

@@ -12,6 +12,7 @@ use crate::{
     layer,
     log::Notice,
     manifest::{self, Manifest, Name},
+    search,
     store::Store,
 };
 
@@ -32,10 +33,10 @@ impl Store {
         let current = self.state.read().to_manifest();
         let kept: HashSet<&str> = old.files().chain(current.files()).map(|file| &*file.path).collect();
         let mut unused = Vec::new();
-        for folder in layer::FOLDERS.into_iter().chain([crate::tally::FOLDER]) {
-            let begun = |name: &str| name.split_once('-')?.0.parse::<u64>().ok();
-            let listed = self.files.list(folder)?.into_iter().filter(|file| {
-                begun(file.name()).is_some_and(|begun| begun < old.position) && !kept.contains(&*file.path)
+        for folder in layer::FOLDERS.into_iter().chain(search::FOLDERS).chain([crate::tally::FOLDER]) {
+            let begun = |path: &str| path.get(folder.len() + 1..)?.split_once('-')?.0.parse::<u64>().ok();
+            let listed = self.files.list_deep(folder)?.into_iter().filter(|file| {
+                begun(&file.path).is_some_and(|begun| begun < old.position) && !kept.contains(&*file.path)
             });
             unused.extend(listed.map(|file| file.path));
         }

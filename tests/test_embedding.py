@@ -1,0 +1,157 @@
+"""`data` is embedded on every way in, by the one model that the brain has recorded."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import brainlake as bl
+from support import WAIT, ids, refused
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class Letters:
+    """Embeds a text as its counts of a, b and c, and remembers what it was asked."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, texts):
+        self.calls.append(texts)
+        return np.array([[text.count(letter) for letter in "abc"] for text in texts])
+
+
+@pytest.fixture
+def letters():
+    return Letters()
+
+
+@pytest.fixture
+def brain(open_brain, letters):
+    return open_brain(embedder=letters)
+
+
+def vector(reader, name):
+    return reader.get(name, include_vectors=True).vector
+
+
+def test_data_is_embedded_on_every_way_in(brain, letters):
+    brain.add("a", id="add")
+    brain.add_many([{"id": "many", "data": "ab"}, {"id": "twin", "data": "ab"}, {"id": "update"}])
+    brain.update("update", data={"title": "b", "tags": ["c", "c"]})
+    with brain.transaction() as tx:
+        tx.add("ccc", id="tx")
+        tx.add("aaa", id="own", vector=[9, 9, 8])
+        tx.relate("tx", "own", data="abc")
+    dream = brain.now().with_([{"op": "add", "id": "dream", "data": "bb"}])
+    assert {hit.id: hit.vector for hit in dream.find(include_vectors=True)} == {
+        "add": [1, 0, 0],
+        "many": [1, 1, 0],
+        "twin": [1, 1, 0],
+        "update": [0, 1, 2],
+        "tx": [0, 0, 3],
+        "own": [9, 9, 8],
+        "dream": [0, 2, 0],
+    }
+    assert letters.calls == [["a"], ["ab"], ["c\nc\nb"], ["ccc"], ["bb"]]
+    assert brain.embed("ab") == vector(brain, "many")
+    assert brain.embed_batch(["c", "a"]) == [[0, 0, 1], [1, 0, 0]]
+    assert ids(brain.find("c", mode="semantic", limit=2)) == ["tx", "update"]
+    assert brain.find("ccc")[0].score == 2 / 61
+
+
+def test_text_that_did_not_change_is_not_embedded(brain, letters):
+    brain.add("ab", id="x")
+    brain.update("x", data="ab")
+    brain.checkpoint()
+    brain.update("x", metadata={"n": 1})
+    brain.add("ab", id="x", if_exists="merge")
+    brain.add("ab", id="x", if_exists="skip")
+    assert (letters.calls, vector(brain, "x")) == ([["ab"]], [1, 1, 0])
+    brain.update("x", data="c")
+    assert (vector(brain, "x"), vector(brain.as_of(1), "x")) == ([0, 0, 1], [1, 1, 0])
+
+
+def test_a_models_vector_never_outlives_its_text(brain, open_brain):
+    brain.add_many([{"id": "x", "data": "a"}, {"id": "y", "data": "b"}])
+    brain.update("x", unset=["system.text"])
+    without = open_brain(embedder=None)
+    without.update("y", data="b")
+    assert (vector(brain, "x"), vector(brain, "y")) == ([], [0, 1, 0])
+    without.update("y", data="c")
+    assert vector(brain, "y") == []
+    brain.update("y", data="c")
+    assert vector(brain, "y") == [0, 0, 1]
+
+
+def test_others_commit_while_a_write_is_being_embedded(path):
+    entered, released = threading.Event(), threading.Event()
+
+    def slow(texts):
+        entered.set()
+        assert released.wait(WAIT)
+        return [[1.0]] * len(texts)
+
+    with bl.open(path, embedder=slow) as brain:
+        writer = threading.Thread(target=brain.add, args=["text"], kwargs={"id": "slow"})
+        writer.start()
+        assert entered.wait(WAIT)
+        brain.add(id="quick")
+        released.set()
+        writer.join()
+        assert [brain.history(name)[0].generation for name in ("quick", "slow")] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("embedder", "error", "match"),
+    [
+        (lambda texts: 1 / 0, bl.ModelUnavailableError, "ZeroDivisionError"),
+        (lambda texts: [[1.0]], bl.ValidationRefusedError, "1 vectors for 2 texts"),
+        (lambda texts: [[1.0], [1.0, 2.0]], bl.ValidationRefusedError, "dimensions"),
+        (lambda texts: [[1.0], [np.nan]], bl.ValidationRefusedError, "NaN"),
+        (lambda texts: None, bl.ValidationRefusedError, "embedder"),
+        (Path("/no/such/folder"), bl.ModelUnavailableError, "/no/such/folder"),
+    ],
+)
+def test_a_failure_to_embed_stores_nothing(path, letters, embedder, error, match):
+    with bl.open(path, embedder=embedder) as brain, refused(brain, error, match):
+        brain.add_many([{"data": "a"}, {"data": "b"}])
+    with bl.open(path, embedder=letters) as brain:
+        assert vector(brain, brain.add("a")) == [1, 0, 0]
+
+
+def test_a_brain_with_no_text_needs_no_model(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with bl.open(path) as brain:
+        brain.add(metadata={"n": 1})
+        assert brain.find("anything") == brain.find("anything", mode="semantic") == []
+        with refused(brain, bl.ModelUnavailableError, MINILM):
+            brain.add("text")
+
+
+def test_a_brain_of_its_callers_vectors_has_no_model_until_it_is_given_one(open_brain, letters):
+    own = open_brain(embedder="default")
+    own.add_many([{"id": "x", "data": "a", "vector": [1, 0, 0]}, {"id": "y", "data": "b"}])
+    own.update("x", data="changed")
+    assert (vector(own, "x"), vector(own, "y")) == ([1, 0, 0], [])
+    with refused(own, bl.BadQueryParameterError, "no model"):
+        own.embed("a")
+    with refused(own, bl.ValidationRefusedError, "dimensions"):
+        open_brain(embedder=lambda texts: [[1, 2]]).add("a")
+    given = open_brain(embedder=letters)
+    assert ids(given.find("a", mode="semantic")) == ["x"]
+    given.add("c")
+    with refused(own, bl.ModelUnavailableError, "function"):
+        own.add("c")
+    with pytest.raises(bl.BadQueryParameterError, match="another model"):
+        open_brain(embedder=MINILM)
+
+
+@pytest.mark.parametrize("embedder", [3, "", ["model"]])
+def test_what_is_no_embedder_is_refused(path, embedder):
+    with pytest.raises(bl.BadQueryParameterError, match="embedder"):
+        bl.open(path, embedder=embedder)
+    assert not path.exists()

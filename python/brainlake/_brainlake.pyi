@@ -90,12 +90,14 @@ __all__ = [
     "Brain",
     "Counts",
     "Diff",
+    "Entities",
     "Entity",
     "History",
     "Partition",
     "Reader",
     "Record",
     "Relation",
+    "Relations",
     "Results",
     "Sequential",
     "Table",
@@ -685,7 +687,7 @@ class Brain(Reader):
         self,
         source: _ArrowStream | Iterable[_Dict] | _Url,
         *,
-        id: str | None = None,
+        id: _Names | None = None,
         id_prefix: str = "",
         type: str = "thing",
         type_column: str | None = None,
@@ -702,14 +704,16 @@ class Brain(Reader):
         storage_options: _StorageOptions | None = None,
         nulls: Literal["clear", "keep"] = "clear",
         duplicates: Literal["error", "last"] = "error",
+        late: Literal["error", "rewrite"] = "error",
         meta: _Dict | None = None,
+        dry_run: bool = False,
     ) -> LoadReport:
         """Loads rows as entities, atomically. A known id is merged.
 
         Args:
             source: Arrow data (such as a pandas or Polars frame), dicts, or the path, glob or
                 URL of CSV, JSON, Parquet or Arrow files.
-            id: The column of ids. Without one, they are minted.
+            id: The column of ids, or a list of columns to join with "|". By default, minted.
             type_column: The column of types, in place of `type`.
             columns: The columns that become metadata. By default, all that have no other role.
             text: The column that becomes `data`.
@@ -724,7 +728,10 @@ class Brain(Reader):
             storage_options: How to reach an s3:// source. By default, as the brain is reached.
             nulls: Whether a null cell drops its key or leaves it as it was.
             duplicates: What to do with different rows for one id and time.
+            late: What to do with rows from before the newest commit. "rewrite" corrects the past:
+                instants then include them, while old generations, tags and Views do not.
             meta: Kept with the commits, for `transaction_log`.
+            dry_run: Give the report that the load would give, and write nothing.
 
         Raises:
             ValidationRefusedError: A row was refused, so nothing was written.
@@ -750,6 +757,69 @@ class Brain(Reader):
 
     def remove_aggregate(self, name: str) -> None:
         """Drops a defined aggregate, which must exist."""
+
+    def load_relations(
+        self,
+        source: _ArrowStream | Iterable[_Dict] | _Url,
+        *,
+        from_id: _Names,
+        to_id: _Names,
+        from_prefix: str = "",
+        to_prefix: str = "",
+        type: str = "relatedTo",
+        subtype_column: str | None = None,
+        missing: Literal["error", "skip"] = "error",
+        type_column: str | None = None,
+        columns: _Names | None = None,
+        text: str | None = None,
+        time: str | None = None,
+        timezone: str = "UTC",
+        removed: str | None = None,
+        at: _Instant | None = None,
+        snapshot: bool = False,
+        allow_empty: bool = False,
+        csv: _Csv | None = None,
+        time_format: str | Mapping[str, str] | None = None,
+        storage_options: _StorageOptions | None = None,
+        nulls: Literal["clear", "keep"] = "clear",
+        duplicates: Literal["error", "last"] = "error",
+        late: Literal["error", "rewrite"] = "error",
+        meta: _Dict | None = None,
+        dry_run: bool = False,
+    ) -> LoadReport:
+        """Loads rows as relations, as `load` does entities.
+
+        A row is about the relation that has its ends, type and subtype, and merges into it.
+
+        Args:
+            from_id: The column or columns of the source's id. `to_id` is the target's.
+            from_prefix: Put before each of those, as `id_prefix` is. `to_prefix` is for targets.
+            subtype_column: The column of subtypes, null where there is none.
+            missing: What to do with a row whose ends are not both there at its time.
+
+        Raises:
+            EntityNotFoundError: A row lacks an end, so nothing was written.
+            ValidationRefusedError: A row was refused, so nothing was written.
+        """
+
+    def load_many(
+        self,
+        sources: Iterable[Entities | Relations],
+        *,
+        late: Literal["error", "rewrite"] = "error",
+        meta: _Dict | None = None,
+        dry_run: bool = False,
+    ) -> LoadReport:
+        """Loads several sources as one, atomically, interleaved by time.
+
+        Within a millisecond entities come before relations. The report counts the rows of all.
+        """
+
+    def revert(self, point: _Point, *, meta: _Dict | None = None) -> View:
+        """Restores the state at a point in one new generation, and gives a View of it.
+
+        Only the ids that differ are written, each as its next `rev`. History is kept.
+        """
 
     def tag(self, name: str, point: _Point | None = None, *, replace: bool = False) -> int:
         """Names a point, by default the newest generation, and gives its generation.
@@ -831,6 +901,64 @@ class Brain(Reader):
 
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class Entities:
+    """A source of entities for `Brain.load_many`. The arguments are those of `Brain.load`."""
+
+    def __new__(
+        cls,
+        source: _ArrowStream | Iterable[_Dict] | _Url,
+        *,
+        id: _Names | None = None,
+        id_prefix: str = "",
+        type: str = "thing",
+        type_column: str | None = None,
+        columns: _Names | None = None,
+        text: str | None = None,
+        time: str | None = None,
+        timezone: str = "UTC",
+        removed: str | None = None,
+        at: _Instant | None = None,
+        snapshot: bool = False,
+        allow_empty: bool = False,
+        csv: _Csv | None = None,
+        time_format: str | Mapping[str, str] | None = None,
+        storage_options: _StorageOptions | None = None,
+        nulls: Literal["clear", "keep"] = "clear",
+        duplicates: Literal["error", "last"] = "error",
+    ) -> Self: ...
+
+@final
+class Relations:
+    """A source of relations for `Brain.load_many`, with the arguments of `Brain.load_relations`."""
+
+    def __new__(
+        cls,
+        source: _ArrowStream | Iterable[_Dict] | _Url,
+        *,
+        from_id: _Names,
+        to_id: _Names,
+        from_prefix: str = "",
+        to_prefix: str = "",
+        type: str = "relatedTo",
+        subtype_column: str | None = None,
+        missing: Literal["error", "skip"] = "error",
+        type_column: str | None = None,
+        columns: _Names | None = None,
+        text: str | None = None,
+        time: str | None = None,
+        timezone: str = "UTC",
+        removed: str | None = None,
+        at: _Instant | None = None,
+        snapshot: bool = False,
+        allow_empty: bool = False,
+        csv: _Csv | None = None,
+        time_format: str | Mapping[str, str] | None = None,
+        storage_options: _StorageOptions | None = None,
+        nulls: Literal["clear", "keep"] = "clear",
+        duplicates: Literal["error", "last"] = "error",
+    ) -> Self: ...
 
 @final
 class View(Reader):

@@ -1,6 +1,6 @@
 """The small answers that are plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -74,6 +74,12 @@ class LoadReport:
     removed: int
     unchanged: int
     generation: int
+    # The rows of relations that were left out for lack of an end.
+    skipped: int = field(default=0, repr=False)
+
+    def __repr__(self) -> str:
+        names = [part.name for part in fields(self) if part.repr or self.skipped]
+        return f"LoadReport({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
 
 @dataclass(frozen=True, slots=True)

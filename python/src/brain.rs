@@ -2,17 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use brainlake::{Arguments, Error, Inventory, Load, LoadReport, Map, Op, Value};
+use brainlake::{Arguments, Error, Inventory, Map, Op, Value};
 use pyo3::{
     prelude::*,
     types::{PyDict, PyString, PyTuple},
 };
 
 use crate::{
-    errors::{Failure, Outcome, Relay},
+    errors::{Failure, Outcome},
     open, python_side,
     reader::{Handle, Reader},
-    source,
     values::{DATA, Given, Object, datetime, from_python, gather, named, parse},
     view::View,
 };
@@ -63,7 +62,7 @@ pub(crate) fn ops(list: &Object<'_>, name: Option<&str>) -> Outcome<Vec<Op>> {
         .collect()
 }
 
-fn meta_of(meta: Given<'_, '_>) -> Outcome<Option<Map>> {
+pub(crate) fn meta_of(meta: Given<'_, '_>) -> Outcome<Option<Map>> {
     Ok(Arguments::from(gather(&named![meta], DATA)?).dict("meta")?)
 }
 
@@ -266,63 +265,6 @@ impl Brain {
         if_at_generation: Given<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         python_side(this.py(), "_transaction", "Transaction")?.call1((this, meta, if_at_generation))
-    }
-
-    /// Loads Arrow data, dicts or files as entities, atomically. With `time`, each
-    /// millisecond of rows becomes a generation with that stamp.
-    #[pyo3(signature = (source, *, id = None, id_prefix = None, r#type = None, type_column = None, columns = None, text = None, time = None, timezone = None, removed = None, at = None, snapshot = None, allow_empty = None, csv = None, time_format = None, storage_options = None, nulls = None, duplicates = None, meta = None))]
-    #[pyo3(
-        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', meta=None)"
-    )]
-    fn load<'py>(
-        &self,
-        py: Python<'py>,
-        source: &Object<'py>,
-        id: Given,
-        id_prefix: Given,
-        r#type: Given,
-        type_column: Given,
-        columns: Given,
-        text: Given,
-        time: Given,
-        timezone: Given,
-        removed: Given,
-        at: Given,
-        snapshot: Given,
-        allow_empty: Given,
-        csv: Given,
-        time_format: Given,
-        storage_options: Given,
-        nulls: Given,
-        duplicates: Given,
-        meta: Given,
-    ) -> Outcome<Object<'py>> {
-        let given = named![
-            id,
-            id_prefix,
-            r#type,
-            type_column,
-            columns,
-            text,
-            time,
-            timezone,
-            removed,
-            at,
-            snapshot,
-            allow_empty,
-            csv,
-            time_format,
-            nulls,
-            duplicates
-        ];
-        let (mut options, relay) =
-            (Load { meta: meta_of(meta)?, ..parse(&given, Load::parse)? }, Relay::default());
-        options.source.storage_options = open::storage_options_of(storage_options)?;
-        let source = source::source(source, &options.reading(), &relay)?;
-        let LoadReport { added, updated, removed, unchanged, generation } =
-            py.detach(|| self.0.load(source, options)).map_err(|error| relay.receive(error))?;
-        Ok(python_side(py, "_types", "LoadReport")?
-            .call1((added, updated, removed, unchanged, generation))?)
     }
 
     /// The newest generation, which is 0 in a new brain.

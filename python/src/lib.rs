@@ -8,6 +8,7 @@ mod counts;
 mod display;
 mod errors;
 mod graph;
+mod loads;
 mod open;
 mod portable;
 mod reader;
@@ -42,6 +43,7 @@ mod _brainlake {
     use crate::{
         brain::Brain,
         counts::Counts,
+        loads::{Entities, Relations},
         open::{open, restore},
         portable::{Partition, restore_partition, restore_view},
         reader::Reader,

@@ -94,9 +94,14 @@ impl Arguments {
         Ok(Tiers { internal: self.flag("include_internal")?, system: self.flag("include_system")? })
     }
 
+    /// The name of some argument that has not been taken.
+    pub fn unused(&self) -> Option<&str> {
+        self.0.iter().next().map(|(name, _)| &**name)
+    }
+
     /// Refuses any argument that was not taken, since none may be accepted and ignored.
     pub fn finish(&self, help: &str) -> Result<()> {
-        self.0.iter().next().map_or(Ok(()), |(name, _)| {
+        self.unused().map_or(Ok(()), |name| {
             Err(Error::argument(format!("the option {name:?} does not apply here"), help))
         })
     }

@@ -124,7 +124,10 @@ pub enum Input {
     Id,
     Rev,
     Change,
+    /// The birth of the row.
     Generation,
+    /// The generation that first wrote the version. It is the birth, except in a step back.
+    Origin,
     UntilGeneration,
     CreatedAt,
     UpdatedAt,
@@ -142,7 +145,7 @@ impl Input {
             system::ID => Self::Id,
             system::REV => Self::Rev,
             system::CHANGE => Self::Change,
-            system::GENERATION => Self::Generation,
+            system::GENERATION => Self::Origin,
             system::UNTIL_GENERATION => Self::UntilGeneration,
             system::CREATED_AT => Self::CreatedAt,
             system::UPDATED_AT | system::VALID_FROM => Self::UpdatedAt,
@@ -155,7 +158,7 @@ impl Input {
     pub fn data_type(&self) -> DataType {
         match self {
             Self::Id | Self::Change => DataType::Utf8,
-            Self::Rev | Self::Generation | Self::UntilGeneration => DataType::Int64,
+            Self::Rev | Self::Generation | Self::Origin | Self::UntilGeneration => DataType::Int64,
             Self::CreatedAt | Self::UpdatedAt | Self::ValidTo => timestamp(TimeUnit::Millisecond),
             Self::Score => DataType::Float64,
             Self::Locator => DataType::UInt64,

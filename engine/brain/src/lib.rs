@@ -49,7 +49,7 @@ pub use brainlake_store::{
 };
 pub use embed::{DEFAULT_MODEL, EmbedFunction, Embedder, Model};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
-pub use load::{Load, LoadReport};
+pub use load::{Load, LoadEnds, LoadReport, Loading};
 pub use portable::Partition;
 pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};

@@ -29,7 +29,7 @@ fn tickets() -> Source {
 fn loaded(url: &str) -> Brain {
     let brain = Brain::open(url, Options::default()).unwrap();
     let report = brain
-        .load(tickets(), Load { id: Some("id".into()), time: Some("at".into()), ..Load::default() })
+        .load(tickets(), Load { id: vec!["id".into()], time: Some("at".into()), ..Load::default() })
         .unwrap();
     assert_eq!((report.added, report.updated, report.generation), (2, 1, 3));
     brain

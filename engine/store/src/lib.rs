@@ -6,6 +6,7 @@
 
 mod adjacency;
 mod backup;
+mod bulk;
 pub mod columns;
 mod declared;
 mod diff;
@@ -13,6 +14,7 @@ mod fetch;
 mod instants;
 mod layer;
 mod ledger;
+mod line;
 mod log;
 mod manifest;
 mod open;
@@ -40,6 +42,7 @@ pub use diff::Differences;
 pub use fetch::Fetched;
 pub use layer::{Commit, Draft, EdgeKey, End, Staged, Versions};
 pub use ledger::{Class, Ledger};
+pub use line::Line;
 pub use log::{Batch, Durability, Fact};
 pub use partition::Part;
 pub use search::{Cut, Hit, ModelRecord, Space, Vector, VectorId, VectorSpool, text_of};

@@ -14,6 +14,7 @@ use crate::{
     declared::Declared,
     layer::LayerEntry,
     ledger::Ledger,
+    line::Superseded,
     log::{self, Position},
     parquet::FileEntry,
     search::{SetEntry, Space},
@@ -61,6 +62,8 @@ pub(crate) struct Manifest {
     pub layers: Vec<LayerEntry>,
     pub vectors: Vec<SetEntry>,
     pub space: Option<Arc<Space>>,
+    /// What each rewrite took off the line, oldest first.
+    pub superseded: Arc<Vec<Superseded>>,
     pub counts: Ledger,
     pub fields: Arc<Catalogue>,
     pub declared: Arc<Declared>,

@@ -6,11 +6,8 @@ use brainlake_sql::{Generation, RecordKind, Result};
 use crate::{
     columns::Column,
     layer::counting_sort,
-    runtime,
     snapshot::{Located, Snapshot},
 };
-
-const STEP: usize = 8192;
 
 impl Snapshot {
     /// What [`Snapshot::locate`] gives for each id and generation. The ids are taken in order, so that
@@ -26,16 +23,7 @@ impl Snapshot {
         let rows: Vec<u32> = (0..codes.len() as u32).filter(|row| codes.is_valid(*row as usize)).collect();
         let order = counting_sort(&rows, rows.iter().map(|row| codes.value(*row as usize)), ids.len());
         let wanted = |row: &u32| (ids.value(codes.value(*row as usize) as usize), generations[*row as usize]);
-        self.prefetch_ids(kind, order.iter().map(wanted))?;
-        let parts: Vec<_> = order.chunks(STEP).collect();
-        let locate = |at: usize| {
-            let wanted: Vec<_> = parts[at].iter().map(wanted).collect();
-            wanted
-                .into_iter()
-                .map(|(id, generation)| self.locate(kind, id, generation))
-                .collect::<Result<Vec<_>>>()
-        };
-        let located = runtime::map(parts.len(), locate)?.into_iter().flatten();
+        let located = self.locate_each(kind, order.len(), |at| Some(wanted(&order[at])))?;
         order.iter().zip(located).for_each(|(row, place)| found[*row as usize] = place);
         Ok(found)
     }

@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use crate::{
     declared::Declared,
     layer::{Commit, Commits, Entry, Layer, Segment, TimeIndex},
+    line::Superseded,
     parquet::FileEntry,
     search::{self, Pool, Space},
     tail::Tail,
@@ -24,6 +25,7 @@ pub(crate) struct Shelf {
     pub fields: Arc<RwLock<Arc<Catalogue>>>,
     /// The oldest generation that can be read.
     pub horizon: Generation,
+    pub superseded: Arc<Vec<Superseded>>,
     pub declared: Arc<Declared>,
     /// What the layers say of later generations does not count. Only a what-if has a cap.
     pub cap: Generation,
@@ -191,40 +193,44 @@ impl Snapshot {
         })
     }
 
-    /// The newest `limit` versions of an id that were born after `since`, oldest first.
+    /// The newest `limit` versions of an id on the line that were born in `(since, until]`, oldest first.
     pub fn history(
         &self,
         kind: RecordKind,
         id: &str,
-        mut since: Generation,
+        (mut since, until): (Generation, Generation),
         limit: usize,
     ) -> Result<Vec<Arc<Version>>> {
         if self.is_remote() {
-            self.prefetch_ids(
-                kind,
-                [self.generation, self.horizon()].into_iter().map(|generation| (id, generation)),
-            )?;
+            self.prefetch_ids(kind, [until, self.horizon()].into_iter().map(|generation| (id, generation)))?;
         }
         // What ended by the horizon is gone, whether or not its layer has been rewritten yet.
-        if since < self.horizon() {
-            since = since.max(self.hit(kind, id, self.horizon())?.map_or(0, |hit| hit.born() - 1));
+        let (line, mut copy) = (self.line(), None);
+        let oldest = line.rejoin(self.horizon());
+        match (since < oldest).then(|| self.hit(kind, id, oldest)).transpose()?.flatten() {
+            // Only a step back's copy is left of it.
+            Some(Hit::Layer(_, segment, entry)) if line.skips(entry.born) => {
+                let born = segment.origin(entry)?;
+                (copy, since) = ((born > since).then_some((segment, Entry { born, ..entry })), entry.born);
+            }
+            hit => since = since.max(hit.map_or(0, |hit| hit.born() - 1)),
         }
-        let mut recent = if self.generation > self.shelf.tail.after {
-            self.shelf.tail.history(kind, id)
-        } else {
-            Vec::new()
-        };
-        recent.retain(|version| since < version.born && version.born <= self.generation);
+        let mut recent =
+            if until > self.shelf.tail.after { self.shelf.tail.history(kind, id) } else { Vec::new() };
+        recent.retain(|version| since < version.born && version.born <= until);
         recent.drain(..recent.len().saturating_sub(limit));
         let (mut rows, room) = (Vec::with_capacity(8), limit - recent.len());
         for (_, segment) in self.segments(kind).rev() {
-            if rows.len() < room && segment.entry.born.1 > since && segment.may_hold(id, self.generation) {
-                segment.touch.visit(id, since, self.stored(), |entry| {
-                    rows.push((&**segment, entry));
+            if rows.len() < room && segment.entry.born.1 > since && segment.may_hold(id, until) {
+                segment.touch.visit(id, since, until.min(self.stored()), |entry| {
+                    if !line.skips(entry.born) {
+                        rows.push((&**segment, entry));
+                    }
                     rows.len() < room
                 })?;
             }
         }
+        rows.extend(copy.filter(|_| rows.len() < room));
         rows.reverse();
         if self.is_remote() {
             crate::prefetch::prefetch_rows(&rows)?;
@@ -234,20 +240,21 @@ impl Snapshot {
         Ok(versions)
     }
 
-    /// The first version of an id that was born after a generation.
+    /// The first version of an id on the line that was born after a generation.
     pub fn successor(
         &self,
         kind: RecordKind,
         id: &str,
         generation: Generation,
     ) -> Result<Option<Generation>> {
+        let line = self.line();
         for (_, segment) in self
             .segments(kind)
             .filter(|(_, segment)| segment.entry.born.1 > generation && segment.may_hold(id, self.generation))
         {
             let mut first = None;
             segment.touch.visit(id, generation, self.stored(), |entry| {
-                first = Some(entry.born);
+                first = Some(entry.born).filter(|born| !line.skips(*born)).or(first);
                 true
             })?;
             if first.is_some() {

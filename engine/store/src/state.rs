@@ -53,6 +53,7 @@ impl State {
             layers,
             vectors,
             space,
+            superseded,
             counts,
             fields,
             declared,
@@ -71,6 +72,7 @@ impl State {
             space,
             fields: Arc::new(RwLock::new(fields)),
             horizon,
+            superseded,
             declared,
             cap: Generation::MAX,
             remote: files.is_remote(),
@@ -104,6 +106,7 @@ impl State {
             layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
             vectors: self.shelf.vectors.entries().cloned().collect(),
             space: self.shelf.space.clone(),
+            superseded: Arc::clone(&self.shelf.superseded),
             counts: self.counts.clone(),
             fields: Arc::clone(&self.shelf.fields.read()),
             declared: Arc::clone(&self.shelf.declared),
@@ -203,9 +206,12 @@ impl State {
                 let first = self.find(&replaced).unwrap_or_default();
                 shelf.layers.splice(first..first + replaced.len(), [Layer::open(files, *layer)]);
             }
-            Notice::Load { layers, stamp, tally, fields, sets, space, .. } => {
+            Notice::Load { layers, stamp, back_to, tally, fields, sets, space, .. } => {
                 shelf.vectors = shelf.vectors.with(files, &[], sets);
                 shelf.space = space.or(shelf.space);
+                if let Some(back_to) = back_to {
+                    Arc::make_mut(&mut shelf.superseded).push((back_to, self.generation + 1));
+                }
                 layers.into_iter().for_each(|layer| shelf.push(Layer::open(files, layer)));
                 (self.generation, self.stamp) = (shelf.tail.after, stamp.or(self.stamp));
                 self.hold = None;

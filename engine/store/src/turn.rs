@@ -214,11 +214,13 @@ impl Turn<'_> {
     }
 
     /// Commits the layers that were staged on top of generation `base`, after [`Turn::fold_tail`].
+    /// In a rewrite, their first generation steps back to the state at `back_to`.
     pub fn commit_load(
         &mut self,
         base: Generation,
         mut staged: Vec<Staged>,
         stamp: Option<Stamp>,
+        back_to: Option<Generation>,
         tally: Ledger,
         fields: Catalogue,
     ) -> Result<bool> {
@@ -229,7 +231,7 @@ impl Turn<'_> {
         let space = staged.iter().find_map(|layer| layer.space.clone()).map(Arc::new);
         let outcome = self.append_after(
             base,
-            vec![Record::Notice(Notice::Load { begun, layers, sets, space, stamp, tally, fields })],
+            vec![Record::Notice(Notice::Load { begun, layers, sets, space, stamp, back_to, tally, fields })],
             Mode::Synced,
         );
         staged.iter_mut().for_each(|layer| layer.settle(&outcome));

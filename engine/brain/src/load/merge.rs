@@ -1,70 +1,119 @@
 //! The merge law, a column at a time: what each row of a load holds once the rows before it, and
 //! the stored version before those, have supplied the keys that it leaves alone.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::{array::BooleanArray, buffer::BooleanBuffer};
 use brainlake_sql::{Change, Error, Kind, Map, RecordKind, Result, Visibility, limits, system};
 use brainlake_store::{
     Located, Snapshot,
-    columns::{Block, Column, Lane, NONE, slot},
+    columns::{Block, Column, Lane, NONE, Rows, slot},
     runtime,
 };
 
-use super::rows::REMOVES;
+use super::rows::{REMOVES, TIME};
 
-/// A load's rows with their whole content, followed by the stored versions that they build on.
+/// Rows with their whole content: the sources' own, stored versions, and then removals that follow
+/// from those.
 pub(super) struct Merged {
     pub block: Block,
     /// The row that comes before each row in its chain.
     pub previous: Vec<u32>,
-    /// The row of each chain's stored version.
-    pub stored: Vec<u32>,
-    /// Which rows are removals.
-    pub removes: BooleanBuffer,
+    removes: BooleanBuffer,
+    stored: BooleanBuffer,
+    timed: BooleanBuffer,
+}
+
+/// Some rows followed by the stored versions at some places, and the row of each of those.
+pub(super) fn join(
+    kind: RecordKind,
+    rows: &Block,
+    places: &[Option<Located>],
+    base: &Snapshot,
+) -> Result<(Block, Vec<u32>)> {
+    let fetched = base.fetch(kind, &places.iter().flatten().copied().collect::<Vec<_>>(), None)?;
+    let (blocks, found) = fetched.to_blocks()?;
+    let block = if found.is_empty() {
+        rows.take(&Rows::Range(0..rows.len()), 0..rows.layout().slots())?
+    } else {
+        Block::concat(&std::iter::once(rows).chain(blocks).collect::<Vec<_>>())?
+    };
+    let mut found = found.into_iter().map(|row| rows.len() as u32 + row);
+    Ok((block, places.iter().map(|place| place.and_then(|_| found.next()).unwrap_or(NONE)).collect()))
+}
+
+/// Which of a block's rows and stored versions are removals.
+pub(super) fn removals(block: &Block) -> Result<BooleanBuffer> {
+    let (asked, changes) = (block.column(REMOVES)?.present(), block.column(slot::CHANGE)?);
+    let removed = |row| changes.int(row) == Some(Change::Removed as i64);
+    Ok(if changes.count() == 0 { asked } else { &asked | &BooleanBuffer::collect_bool(block.len(), removed) })
+}
+
+/// A block's versions as they are, followed by a removal of each of some of them.
+pub(super) fn with_removals(block: &Block, of: &[u32]) -> Result<Block> {
+    let (layout, all) = (block.layout(), 0..block.len() as u32);
+    let kept: Vec<u32> = all.clone().chain(of.iter().copied()).collect();
+    let dropped: Vec<u32> = all.chain(of.iter().map(|_| NONE)).collect();
+    let columns = runtime::map(layout.slots(), |slot| {
+        let stays =
+            slot == slot::ID || (slot >= slot::FIXED && system::IDENTITY.contains(&&*layout.lane(slot).name));
+        block.column(slot)?.gather(if stays { &kept } else { &dropped })
+    })?;
+    Ok(Block::new(Arc::clone(layout), kept.len(), columns))
 }
 
 impl Merged {
-    /// Applies the rows in `order`. Each belongs to a chain, which starts from a stored version.
-    pub(super) fn new(
+    /// Applies the rows in `order`, each on top of its `previous` one.
+    pub(super) fn new(block: &Block, order: &[u32], previous: Vec<u32>) -> Result<Self> {
+        let (removes, stored) = (removals(block)?, block.column(slot::BORN)?.present());
+        let merger = Merger { block, stored: &stored, order, previous: &previous, removes: &removes };
+        let merged = merger.merge()?;
+        merger.check(&merged)?;
+        Ok(Self { block: merged, previous, removes, stored, timed: block.column(TIME[0])?.present() })
+    }
+
+    /// The same for rows that each belong to a chain, which starts from a stored version. It also
+    /// gives the rows of those.
+    pub(super) fn of_chains(
+        kind: RecordKind,
         rows: &Block,
         order: &[u32],
         chain_of: &[u32],
         starts: &[Option<Located>],
         base: &Snapshot,
-    ) -> Result<Self> {
-        let fetched =
-            base.fetch(RecordKind::Entity, &starts.iter().flatten().copied().collect::<Vec<_>>(), None)?;
-        let (blocks, places) = fetched.to_blocks()?;
-        let joined = if places.is_empty() {
-            None
-        } else {
-            Some(Block::concat(&std::iter::once(rows).chain(blocks).collect::<Vec<_>>())?)
-        };
-        let block = joined.as_ref().unwrap_or(rows);
-        let mut places = places.into_iter().map(|place| rows.len() as u32 + place);
-        let stored: Vec<u32> =
-            starts.iter().map(|start| start.and_then(|_| places.next()).unwrap_or(NONE)).collect();
-
-        let (mut last, mut previous) = (stored.clone(), vec![NONE; rows.len()]);
+    ) -> Result<(Self, Vec<u32>)> {
+        let (block, stored) = join(kind, rows, starts, base)?;
+        let (mut last, mut previous) = (stored.clone(), vec![NONE; block.len()]);
         order.iter().for_each(|row| {
             previous[*row as usize] = std::mem::replace(&mut last[chain_of[*row as usize] as usize], *row)
         });
-        let mut removes = block.column(REMOVES)?.present();
-        if let changes @ Column::Int(_) = block.column(slot::CHANGE)? {
-            removes = &removes
-                | &BooleanBuffer::collect_bool(block.len(), |row| {
-                    changes.int(row) == Some(Change::Removed as i64)
-                });
+        Ok((Self::new(&block, order, previous)?, stored))
+    }
+
+    /// Appends a removal of each of some rows.
+    pub(super) fn add_removals(&mut self, of: &[u32]) -> Result<()> {
+        if !of.is_empty() {
+            self.block = with_removals(&self.block, of)?;
         }
-        let merger = Merger { block, inputs: rows.len(), order, previous: &previous, removes: &removes };
-        let merged = merger.merge()?;
-        merger.check(&merged)?;
-        Ok(Self { block: merged, previous, stored, removes })
+        Ok(())
+    }
+
+    /// Whether a row came from a source.
+    pub(super) fn is_own(&self, row: u32) -> bool {
+        (row as usize) < self.stored.len() && !self.stored.value(row as usize)
+    }
+
+    pub(super) fn is_stored(&self, row: u32) -> bool {
+        (row as usize) < self.stored.len() && self.stored.value(row as usize)
+    }
+
+    /// Whether a source's row has a time of its own.
+    pub(super) fn is_timed(&self, row: u32) -> bool {
+        self.timed.value(row as usize)
     }
 
     pub(super) fn is_alive(&self, row: u32) -> bool {
-        row != NONE && !self.removes.value(row as usize)
+        (row as usize) < self.removes.len() && !self.removes.value(row as usize)
     }
 
     /// The rows, out of some pairs of live rows, that have the same content as their partner.
@@ -74,7 +123,7 @@ impl Merged {
             .map(|(row, other)| (row, other, row))
             .collect();
         self.block.keep_same(&self.block, &mut pairs, |_, _| Ok(()))?;
-        let mut same = vec![false; self.previous.len()];
+        let mut same = vec![false; self.block.len()];
         pairs.iter().for_each(|pair| same[pair.2 as usize] = true);
         Ok(same)
     }
@@ -82,8 +131,8 @@ impl Merged {
 
 struct Merger<'a> {
     block: &'a Block,
-    /// How many of the block's rows are the load's.
-    inputs: usize,
+    /// The rows that are stored versions, and so have their whole content already.
+    stored: &'a BooleanBuffer,
     order: &'a [u32],
     previous: &'a [u32],
     removes: &'a BooleanBuffer,
@@ -96,6 +145,11 @@ impl Merger<'_> {
             .filter(|previous| *previous != NONE as usize && !self.removes.value(*previous))
     }
 
+    /// The sources' rows, in order.
+    fn own(&self) -> impl Iterator<Item = u32> {
+        self.order.iter().copied().filter(|row| !self.stored.value(*row as usize))
+    }
+
     /// The lanes of one key.
     fn key(&self, slots: Range<usize>) -> Result<Vec<(Lane, Column)>> {
         let (block, mut lanes) = (self.block, Vec::new());
@@ -106,21 +160,22 @@ impl Merger<'_> {
             given = &given | &present;
             if lane.kind == Kind::Null {
                 // The load's nulls drop the key, and only stored nulls stay.
-                let stored =
-                    BooleanBuffer::collect_bool(block.len(), |row| row >= self.inputs && present.value(row));
+                let stored = &present & self.stored;
                 column = Column::Bool(BooleanArray::new(present, Some(stored.into())));
             }
             lanes.push((lane, column));
         }
-        if (&given & &!self.removes).slice(0, self.inputs).count_set_bits() == self.inputs {
+        // A relation's row gives a weight only for the case that it makes a new one.
+        let is_default = lanes.iter().any(|(lane, _)| &*lane.name == system::WEIGHT);
+        if !is_default && (&(&given & &!self.removes) | self.stored).count_set_bits() == block.len() {
             return Ok(lanes);
         }
         let survives_removal = lanes.iter().any(|(lane, _)| system::IDENTITY.contains(&&*lane.name));
         let mut from: Vec<u32> = (0..block.len() as u32).collect();
-        for &row in self.order {
+        for row in self.own() {
             from[row as usize] = match (self.removes.value(row as usize), given.value(row as usize)) {
                 (true, _) if !survives_removal => NONE,
-                (false, true) => row,
+                (false, true) if !is_default || self.predecessor(row).is_none() => row,
                 _ => self.predecessor(row).map_or(NONE, |previous| from[previous]),
             };
         }
@@ -134,9 +189,9 @@ impl Merger<'_> {
             return Ok(rest.clone());
         }
         let mut texts: Vec<Option<String>> = (0..self.block.len())
-            .map(|row| rest.text(row).filter(|_| row >= self.inputs).map(String::from))
+            .map(|row| rest.text(row).filter(|_| self.stored.value(row)).map(String::from))
             .collect();
-        for &row in self.order.iter().filter(|row| !self.removes.value(**row as usize)) {
+        for row in self.own().filter(|row| !self.removes.value(*row as usize)) {
             let own = self.block.rest(row as usize)?;
             let before = self
                 .predecessor(row)
@@ -152,8 +207,12 @@ impl Merger<'_> {
 
     fn merge(&self) -> Result<Block> {
         let (block, layout) = (self.block, self.block.layout());
-        let mut keys: Vec<Range<usize>> =
-            layout.keys.iter().map(|lane| layout.slots_of(&lane.name)).collect();
+        let mut keys: Vec<Range<usize>> = layout
+            .keys
+            .iter()
+            .filter(|lane| &*lane.name != system::ID)
+            .map(|lane| layout.slots_of(&lane.name))
+            .collect();
         keys.dedup();
         let mut lanes: BTreeMap<Lane, Column> =
             runtime::map(keys.len(), |at| self.key(keys[at].clone()))?.into_iter().flatten().collect();
@@ -171,7 +230,7 @@ impl Merger<'_> {
             )?])?,
             false => Column::repeat(public, block.len()),
         };
-        let kept = [slot::ID, slot::BORN, slot::REV, slot::CREATED_AT, slot::UPDATED_AT]
+        let kept = [slot::ID, slot::BORN, slot::REV, slot::CHANGE, slot::CREATED_AT, slot::UPDATED_AT]
             .into_iter()
             .map(|slot| Ok((slot, block.column(slot)?.clone())));
         Ok(Block::assemble(
@@ -185,11 +244,16 @@ impl Merger<'_> {
     fn check(&self, merged: &Block) -> Result<()> {
         let (given, types) = (self.block.text_lane(system::TYPE)?, merged.text_lane(system::TYPE)?);
         let varied = !matches!(&given, Column::Codes(_, names) if arrow::array::Array::len(&**names) == 1);
+        let changes = self.block.column(slot::CHANGE)?;
         for &row in self.order.iter().take_while(|_| varied) {
-            if let (Some(new), Some(old)) =
+            // A stored version clashes only if it added an id that a late row has now added first.
+            let stored = self.stored.value(row as usize);
+            if let (Some(this), Some(before)) =
                 (given.text(row as usize), self.predecessor(row).and_then(|previous| types.text(previous)))
-                && new != old
+                && this != before
+                && (!stored || changes.int(row as usize) == Some(Change::Added as i64))
             {
+                let (old, new) = if stored { (this, before) } else { (before, this) };
                 let id = self.block.column(slot::ID)?.text(row as usize).unwrap_or_default();
                 let help = format!(
                     "pass type={old:?} if it is the same entity, or an id_prefix to keep the two apart"

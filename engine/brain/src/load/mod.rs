@@ -1,73 +1,35 @@
-//! Bulk loads, which write layers directly and commit them with one log record.
+//! Bulk writes, which make layers directly and commit them with one log record.
 //!
-//! The `source` is read first, with no lock held, into the `spool`. That hands it back in pieces
-//! that fit in memory, each with all the rows of its ids. Every piece is `resolve`d against the
-//! brain, which tells which milliseconds become generations, and is then written as a layer.
+//! A load's sources are read first, with no lock held. Their `rows` go to a `spool`, which hands them
+//! back in pieces that fit in memory, each with all the rows of its ids. A piece is `sift`ed, `merge`d
+//! with what is stored and `track`ed to versions. The `plan` goes through all the pieces to learn
+//! which milliseconds become generations, and then writes each as a layer.
+//!
+//! Late rows change the `course`: the load then builds on an earlier generation, and the `stored`
+//! versions that followed it join the spool, to be written again among the new ones.
 
+mod course;
+pub(crate) mod keys;
+mod lives;
 mod merge;
-mod resolve;
+mod options;
+mod plan;
+mod relations;
+mod revert;
 mod rows;
+mod sift;
 mod spool;
+mod stored;
+mod track;
 
-use std::collections::BTreeSet;
-
-use brainlake_sql::{
-    Arguments, Catalogue, Error, Generation, Input, Map, RecordKind, Result, Stamp, Text, Tiers, Traits,
-    Visibility, system, time,
-};
-use brainlake_store::{
-    Draft, Ledger, Located, Snapshot, Turn, Versions,
-    columns::{Block, Column, slot},
-    runtime,
-    scan::{Output, ScanExec},
-};
-use datafusion::physical_plan::ExecutionPlan;
-use futures::TryStreamExt;
-use resolve::{Resolved, Resolver};
+use brainlake_sql::{Error, Generation, RecordKind, Result};
+use brainlake_store::runtime::{Task, Unit, check};
+pub use options::{Load, LoadEnds, Loading};
+use plan::{Input, Plan};
 use rows::Intake;
 use spool::Spool;
 
-use crate::{
-    Brain, Point, Reading, Select, Source, SourceOptions,
-    write::{Overlay, Txn, check_name, settle},
-};
-
-/// The arguments of [`Brain::load`].
-#[derive(Clone, Debug, Default)]
-pub struct Load {
-    /// The column of ids. Without one, each row gets a minted id.
-    pub id: Option<Text>,
-    /// Put before each id.
-    pub id_prefix: String,
-    /// The type of every row. By default `thing`.
-    pub type_: Option<Text>,
-    /// The column of types.
-    pub type_column: Option<Text>,
-    /// The columns that become metadata. By default, all that have no other role.
-    pub columns: Option<Vec<Text>>,
-    /// The column that becomes `data`.
-    pub text: Option<Text>,
-    /// The column that says when each row was observed. Each millisecond becomes a generation.
-    pub time: Option<Text>,
-    /// The zone of naive times. By default UTC.
-    pub timezone: Option<time::Tz>,
-    /// The column that is true where a row removes its id.
-    pub removed: Option<Text>,
-    /// The stamp of a load without `time`. By default, now.
-    pub at: Option<Stamp>,
-    /// Also removes the entities of the source's types that it lacks.
-    pub snapshot: bool,
-    /// Lets a snapshot be empty.
-    pub allow_empty: bool,
-    /// Makes a null cell leave its key alone, where it would drop it.
-    pub keep_nulls: bool,
-    /// Takes the last of different rows for one id and time, where they would be refused.
-    pub last_duplicate: bool,
-    /// The `meta` of each generation.
-    pub meta: Option<Map>,
-    /// How the source is spelled and reached.
-    pub source: SourceOptions,
-}
+use crate::{Brain, Source};
 
 /// What a load did, in rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,261 +42,84 @@ pub struct LoadReport {
     pub removed: u64,
     /// Rows that wrote nothing.
     pub unchanged: u64,
+    /// Rows of relations that were left out for lack of an end.
+    pub skipped: u64,
     /// The newest generation afterwards.
     pub generation: Generation,
 }
 
-impl Load {
-    /// Takes the arguments of the same names, with `nulls` and `duplicates` as words.
-    pub fn parse(given: &mut Arguments) -> Result<Self> {
-        Ok(Self {
-            id: given.text("id")?,
-            id_prefix: given.text("id_prefix")?.unwrap_or_default().to_string(),
-            type_: given.text("type")?,
-            type_column: given.text("type_column")?,
-            columns: given.texts("columns")?,
-            text: given.text("text")?,
-            time: given.text("time")?,
-            timezone: given.text("timezone")?.map(|zone| time::zone(&zone)).transpose()?,
-            removed: given.text("removed")?,
-            at: given.value("at").map(|at| Point::instant(&at)).transpose()?,
-            snapshot: given.flag("snapshot")?,
-            allow_empty: given.flag("allow_empty")?,
-            keep_nulls: given.choice("nulls", &[("clear", false), ("keep", true)])?.unwrap_or(false),
-            last_duplicate: given.choice("duplicates", &[("error", false), ("last", true)])?.unwrap_or(false),
-            meta: given.dict("meta")?,
-            source: SourceOptions::parse(given)?,
-        })
-    }
-
-    /// What this load wants of its source.
-    pub fn reading(&self) -> Reading {
-        Reading {
-            options: self.source.clone(),
-            texts: [&self.id, &self.type_column, &self.text].into_iter().flatten().cloned().collect(),
-            time: self.time.clone(),
-            removed: self.removed.clone(),
-            columns: self.columns.clone(),
-            timezone: self.timezone,
-            type_: self.type_column.is_none().then(|| self.type_.clone().unwrap_or_else(|| "thing".into())),
-        }
-    }
-
-    fn check(&mut self, now: Stamp) -> Result<()> {
-        let refusals = [
-            (
-                self.id.is_none() && (self.snapshot || self.time.is_some() || self.removed.is_some()),
-                "snapshot, time and removed need id",
-                "name the column of ids",
-            ),
-            (
-                self.snapshot && self.time.is_some(),
-                "a snapshot cannot have a time column",
-                "stamp the whole snapshot with at",
-            ),
-            (
-                self.at.is_some() && self.time.is_some(),
-                "at and time cannot both be given",
-                "use time for a stamp on each row, or at for one on all",
-            ),
-            (
-                self.type_.as_deref().is_some_and(|type_| type_ != "thing") && self.type_column.is_some(),
-                "type and type_column cannot both be given",
-                "leave one out",
-            ),
-            (
-                self.allow_empty && !self.snapshot,
-                "allow_empty applies only to a snapshot",
-                "leave it out, or add snapshot=True",
-            ),
-        ];
-        if let Some((_, message, help)) = refusals.into_iter().find(|refusal| refusal.0) {
-            return Err(Error::argument(message, help));
-        }
-        self.type_.as_deref().map_or(Ok(()), |type_| check_name("type", type_))?;
-        self.at.map_or(Ok(()), |at| rows::check_past(at, now))?;
-        self.meta.as_mut().map_or(Ok(()), settle)
+/// Says which source an error is about, if there are several.
+fn in_source(error: Error, source: usize, sources: usize) -> Error {
+    if sources == 1 {
+        error
+    } else {
+        error.within(format_args!("source {source}")).with("source", source as i64)
     }
 }
 
-/// What resolving the pieces has found.
-#[derive(Default)]
-struct Findings {
-    report: LoadReport,
-    late: u64,
-    /// The milliseconds that write, in order.
-    stamps: Vec<Stamp>,
-    removals: Vec<(Stamp, Text)>,
-    /// Where the ids that the source has lay before.
-    known: Vec<Located>,
+/// Refuses a snapshot that would remove what it was not meant to.
+fn check_snapshot(source: usize, intakes: &[Intake<'_>], loads: &[Load]) -> Result<()> {
+    let (own, load) = (&intakes[source], &loads[source]);
+    if own.rows == 0 && !load.allow_empty {
+        return Err(Error::data(
+            format!("the snapshot is empty, and would remove every {} of its type", load.kind().name()),
+            "pass allow_empty=True if that is meant",
+        ));
+    }
+    let others = (0..loads.len()).filter(|other| *other != source && loads[*other].kind() == load.kind());
+    match others.flat_map(|other| own.types.intersection(&intakes[other].types)).next() {
+        Some(type_) => Err(Error::argument(
+            format!("a snapshot says all that there is of the type {type_:?}, and another source has it too"),
+            "load the two one after the other",
+        )),
+        None => Ok(()),
+    }
 }
 
 impl Brain {
-    /// Loads rows as entities, atomically. A known id is merged, and rows with a `time` are applied
-    /// in time order. Rows with something to write before the newest stamp are refused.
-    pub fn load(&self, source: Source, mut load: Load) -> Result<LoadReport> {
-        self.store().check_writable()?;
-        let now = self.stamp()?;
-        load.check(now)?;
-        let (mut intake, mut spool) = (Intake::new(&load, now), Spool::new(self.store().layer_budget()));
-        source.read(self, &load.reading(), &mut |chunk| spool.push(intake.chunk(chunk)?))?;
-        intake.check_dicts()?;
-        if load.snapshot && intake.rows == 0 && !load.allow_empty {
-            return Err(Error::data(
-                "the snapshot is empty, and would remove every entity of its type",
-                "pass allow_empty=True if that is meant",
-            ));
-        }
-        spool.finish()?;
-        self.store().write_bulk(|turn| self.attempt_load(turn, &load, &intake, &spool))
+    /// Loads one source, and refuses late rows. See [`Brain::load_many`].
+    pub fn load(&self, source: Source, load: Load) -> Result<LoadReport> {
+        self.load_many(vec![(source, load)], Loading::default())
     }
 
-    fn attempt_load(
-        &self,
-        turn: &mut Turn<'_>,
-        load: &Load,
-        intake: &Intake<'_>,
-        spool: &Spool,
-    ) -> Result<Option<LoadReport>> {
-        let (base, newest) = turn.stamped_snapshot();
-        let resolver =
-            Resolver { base: &base, load, newest, stamp: load.at.map_or_else(|| self.stamp(), Ok)? };
-        let mut findings = Findings::default();
-        let kept = findings.survey(&resolver, spool)?;
-        let mut leftovers = Spool::new(self.store().layer_budget());
-        if load.snapshot {
-            self.find_leftovers(&resolver, &intake.types, &mut findings.known, &mut leftovers)?;
-        }
-        let kept_leftovers = findings.survey(&resolver, &leftovers)?;
-        if let Some(newest) = resolver.newest.filter(|_| findings.late > 0) {
-            let message = format!(
-                "{} late: a load cannot write before the newest commit, at {}",
-                if findings.late == 1 { "1 row is".into() } else { format!("{} rows are", findings.late) },
-                time::iso(newest * 1000)
-            );
-            return Err(Error::data(
-                message,
-                "load in time order, or load all the rows together into a new brain",
-            )
-            .with("late", findings.late as i64));
-        }
-
-        let Findings { report, stamps, mut removals, .. } = findings;
-        let report = LoadReport { generation: base.generation() + stamps.len() as i64, ..report };
-        let (mut tally, mut fields) = (Ledger::default(), Catalogue::default());
-        let first = report.generation.min(base.generation() + 1);
-        for (name, type_) in intake
-            .declared
-            .iter()
-            .filter(|_| intake.rows > 0)
-            .flat_map(|name| intake.types.iter().map(move |type_| (name, type_)))
-        {
-            fields.observe(
-                RecordKind::Entity,
-                name,
-                type_,
-                (Visibility::Public, base.generation() + 1, Traits::default()),
-            );
-        }
-        if stamps.is_empty() && base.catalogue().includes(&fields) {
-            return Ok(Some(report));
-        }
-        if !turn.fold_tail()? {
-            return Ok(None);
-        }
-
-        // The first layer carries the time index of them all.
-        let meta = load
-            .meta
-            .as_ref()
-            .map_or(Column::Absent(stamps.len()), |meta| Column::repeat(&meta.to_tagged(), stamps.len()));
-        let mut commits = Some((Column::Int(stamps.clone().into()), meta));
-        let mut staged = Vec::new();
-        let mut stage = |entities, relations| {
-            let (stamps, meta) = commits.take().unwrap_or((Column::Absent(0), Column::Absent(0)));
-            turn.stage(Draft { entities, relations, through: report.generation, stamps, meta })
-                .map(|layer| staged.push(layer))
+    /// Loads rows as entities and relations, atomically. A known one is merged. The rows of all the
+    /// sources are applied in time order, and within a millisecond entities come first.
+    pub fn load_many(&self, sources: Vec<(Source, Load)>, mut loading: Loading) -> Result<LoadReport> {
+        if loading.dry_run { self.generation().map(drop) } else { self.store().check_writable() }?;
+        let ((sources, loads), now): ((Vec<_>, Vec<_>), _) = (sources.into_iter().unzip(), self.stamp()?);
+        let within = |source: usize| {
+            let count = loads.len();
+            move |error| in_source(error, source, count)
         };
-        for (spool, mut kept) in [(spool, kept), (&leftovers, kept_leftovers)] {
-            for piece in 0..spool.pieces() {
-                let resolved = kept.take().map_or_else(|| resolver.resolve(spool.piece(piece)?), Ok)?;
-                if let Some(versions) = resolved.into_versions(first, &stamps, &mut tally, &mut fields)? {
-                    stage(Some(versions), None)?;
-                }
-            }
+        loading.check()?;
+        loads.iter().zip(0..).try_for_each(|(load, at)| load.check(&loading, now).map_err(within(at)))?;
+        let mut spools = RecordKind::ALL.map(|kind| Spool::new(kind, self.store().layer_budget()));
+        let mut intakes = Vec::new();
+        for (at, (source, load)) in sources.into_iter().zip(&loads).enumerate() {
+            let (mut intake, spool) = (Intake::new(load, at, now), &mut spools[load.kind() as usize]);
+            let task = Task::begin("Reading", Unit::Rows, None);
+            let read = source.read(self, &load.reading(), &mut |chunk| {
+                let block = intake.chunk(chunk)?;
+                task.advance(block.len() as u64);
+                spool.push(block).and_then(|()| check())
+            });
+            read.and_then(|()| intake.check_dicts()).map_err(within(at))?;
+            intakes.push(intake);
         }
-        if let Some(relations) = cascade(&base, &stamps, &mut removals, &mut tally)? {
-            stage(None, Some(relations))?;
-        }
-        Ok(turn
-            .commit_load(base.generation(), staged, stamps.last().copied(), tally, fields)?
-            .then_some(report))
-    }
+        let mut snapshots = (0..loads.len()).filter(|at| loads[*at].snapshot);
+        snapshots.try_for_each(|at| check_snapshot(at, &intakes, &loads).map_err(within(at)))?;
+        spools.iter_mut().try_for_each(Spool::finish)?;
 
-    /// Spools a removal for each live entity of some types that the source did not name.
-    fn find_leftovers(
-        &self,
-        resolver: &Resolver<'_>,
-        types: &BTreeSet<Text>,
-        known: &mut [Located],
-        spool: &mut Spool,
-    ) -> Result<()> {
-        known.sort_unstable();
-        let snapshot = resolver.base.clone().at(resolver.generation()?);
-        let select = Select {
-            type_: Some(types.iter().cloned().collect()),
-            tiers: Tiers { internal: true, system: false },
-            ..Select::default()
-        };
-        let catalogue = snapshot.catalogue();
-        let mut question = select.bind(&snapshot, &catalogue, RecordKind::Entity)?;
-        let columns = [(system::ID, Input::Id), ("place", Input::Locator)]
-            .map(|(name, input)| (input.field(name), question.binder.inputs.add(name, input)));
-        let mut batches = ScanExec::new(question.scan(), Output::Rows { columns: columns.into(), top: None })
-            .execute(0, self.store().context()?)?;
-        while let Some(batch) = runtime::block_on(batches.try_next())? {
-            let places =
-                arrow::array::AsArray::as_primitive::<arrow::datatypes::UInt64Type>(batch.column(1)).values();
-            let rows: Vec<u32> = (0..places.len() as u32)
-                .filter(|row| known.binary_search(&Located(places[*row as usize])).is_err())
-                .collect();
-            let fixed = [
-                (slot::ID, Column::from_array(batch.column(0)).gather(&rows)?),
-                (rows::REMOVES, Column::Bool(vec![true; rows.len()].into())),
-            ];
-            spool.push(Block::assemble(rows.len(), fixed, Default::default()))?;
+        let input = Input { loads: &loads, intakes: &intakes, spools, loading };
+        if input.loading.dry_run {
+            return self.read(|base| {
+                let newest = (base.generation() > 0).then(|| base.commit(base.generation())).transpose()?;
+                Ok(Plan::new(self, base, newest.map(|commit| commit.timestamp), &input)?.report())
+            });
         }
-        spool.finish()
+        self.store().write_bulk(|turn| {
+            let (base, newest) = turn.stamped_snapshot();
+            Plan::new(self, &base, newest, &input)?.commit(turn)
+        })
     }
-}
-
-impl Findings {
-    /// Resolves every piece. A lone piece is given back, to save resolving it again.
-    fn survey(&mut self, resolver: &Resolver<'_>, spool: &Spool) -> Result<Option<Resolved>> {
-        let mut kept = None;
-        for piece in 0..spool.pieces() {
-            let resolved = resolver.resolve(spool.piece(piece)?)?;
-            resolved.report_to(self, resolver)?;
-            kept = Some(resolved).filter(|_| spool.pieces() == 1);
-        }
-        Ok(kept)
-    }
-}
-
-/// Removes each relation with the first of its ends to go.
-fn cascade(
-    base: &Snapshot,
-    stamps: &[Stamp],
-    removals: &mut [(Stamp, Text)],
-    tally: &mut Ledger,
-) -> Result<Option<Versions>> {
-    removals.sort_unstable();
-    let nothing = Overlay::default();
-    let mut txn = Txn::new(base, &nothing, (0, 0));
-    for (stamp, id) in removals.iter() {
-        txn.at = (base.generation() + 1 + stamps.partition_point(|other| other < stamp) as i64, *stamp);
-        txn.cascade(id)?;
-    }
-    let facts = txn.finish(tally);
-    (!facts.is_empty()).then(|| Versions::from_facts(&facts)).transpose()
 }

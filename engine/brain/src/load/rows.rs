@@ -10,11 +10,15 @@ use arrow::{
     buffer::BooleanBuffer,
     datatypes::Schema,
 };
-use brainlake_sql::{Error, Kind, Map, Result, Stamp, Text, Value, limits, system, time};
+use brainlake_sql::{Error, Kind, Map, Result, Stamp, Text, Value, system, time};
 use brainlake_store::columns::{Block, Column, Lane, slot};
 use indexmap::IndexSet;
 
-use super::Load;
+use super::{
+    Load,
+    keys::{self, Key},
+    options::role,
+};
 use crate::{
     source::{
         Chunk, at_row,
@@ -27,6 +31,14 @@ use crate::{
 pub(super) const TIME: [usize; 2] = [slot::UNTIL, slot::KEY];
 /// True where the row removes its id.
 pub(super) const REMOVES: usize = slot::ENDS;
+/// Which of the load's sources it came from, unless that is the first.
+pub(super) const SOURCE: usize = slot::REV;
+/// For a relation, its number there, from 1.
+pub(super) const NUMBER: usize = slot::CREATED_AT;
+
+pub(super) fn source_column(source: usize, len: usize) -> (usize, Column) {
+    (SOURCE, if source == 0 { Column::Absent(len) } else { Column::Int(vec![source as i64; len].into()) })
+}
 
 pub(super) fn check_past(stamp: Stamp, now: Stamp) -> Result<()> {
     if stamp <= now {
@@ -36,14 +48,18 @@ pub(super) fn check_past(stamp: Stamp, now: Stamp) -> Result<()> {
     Err(Error::data(message, "check its time zone; to store a planned time, load it as an ordinary column"))
 }
 
-/// The columns of a schema that give the id, type, time and removal, and those that are stored.
+/// The cells of each column of each [`role`].
+type Special = [Vec<Cells>; role::COUNT];
+
+/// The columns of a schema that have each [`role`], and those that are stored.
 struct Roles {
-    special: [Option<usize>; 4],
+    special: [Vec<usize>; role::COUNT],
     stored: Vec<(Text, usize)>,
 }
 
 pub(super) struct Intake<'a> {
     load: &'a Load,
+    source: usize,
     now: Stamp,
     zone: time::Tz,
     pub rows: usize,
@@ -64,30 +80,23 @@ fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str>>) -> Erro
 }
 
 impl<'a> Intake<'a> {
-    pub(super) fn new(load: &'a Load, now: Stamp) -> Self {
-        let types = load
-            .type_column
-            .is_none()
-            .then(|| load.type_.clone().unwrap_or_else(|| "thing".into()))
-            .into_iter()
-            .collect();
-        let unmet = [&load.text, &load.removed].into_iter().flatten().collect();
+    pub(super) fn new(load: &'a Load, source: usize, now: Stamp) -> Self {
+        let (types, zone) = (load.only_type().into_iter().collect(), load.timezone.unwrap_or(time::Tz::UTC));
+        let optional = [role::SUBTYPE, role::REMOVED].into_iter().flat_map(|role| load.roles()[role]);
+        let unmet = load.text.iter().chain(optional).collect();
         let declared = load.columns.iter().flatten().cloned().collect();
-        Self { load, now, zone: load.timezone.unwrap_or(time::Tz::UTC), rows: 0, declared, types, unmet }
-    }
-
-    fn special(&self) -> [Option<&'a Text>; 4] {
-        [&self.load.id, &self.load.type_column, &self.load.time, &self.load.removed].map(Option::as_ref)
+        Self { load, source, now, zone, rows: 0, declared, types, unmet }
     }
 
     fn is_metadata(&self, name: &str) -> bool {
         match &self.load.columns {
             Some(_) => self.declared.contains(name),
             None => !self
-                .special()
+                .load
+                .roles()
                 .into_iter()
-                .chain([self.load.text.as_ref()])
                 .flatten()
+                .chain(&self.load.text)
                 .any(|special| &**special == name),
         }
     }
@@ -113,9 +122,9 @@ impl<'a> Intake<'a> {
             ));
         }
         let find = |name: &Text| schema.index_of(name).map_err(|_| no_column(name, names()));
-        let mut special = [None; 4];
-        for (index, name) in special.iter_mut().zip(self.special()) {
-            *index = name.map(find).transpose()?;
+        let mut special: [Vec<usize>; role::COUNT] = Default::default();
+        for (indices, names) in special.iter_mut().zip(self.load.roles()) {
+            *indices = names.iter().map(find).collect::<Result<_>>()?;
         }
         self.load.columns.iter().flatten().try_for_each(|name| find(name).map(drop))?;
         let mut stored: Vec<(Text, usize)> =
@@ -160,15 +169,18 @@ impl<'a> Intake<'a> {
             );
         }
         // A time column may be finer than stored times can be.
-        let exact = roles.special[2]
-            .map(|index| cells::instants(batch.column(index), zone).map_err(|error| in_column(index, error)))
+        let exact = roles.special[role::TIME]
+            .first()
+            .map(|&index| cells::instants(batch.column(index), zone).map_err(|error| in_column(index, error)))
             .transpose()?
             .flatten();
-        let mut special: [Option<Cells>; 4] = Default::default();
-        for (role, (cells, index)) in special.iter_mut().zip(roles.special).enumerate() {
+        let mut special = Special::default();
+        for (at, (cells, indices)) in special.iter_mut().zip(&roles.special).enumerate() {
             *cells = match &exact {
-                Some((micros, _)) if role == 2 => Some(vec![(Kind::DateTime, Column::Int(micros.clone()))]),
-                _ => index.map(read).transpose()?,
+                Some((micros, _)) if at == role::TIME => {
+                    vec![vec![(Kind::DateTime, Column::Int(micros.clone()))]]
+                }
+                _ => indices.iter().copied().map(read).collect::<Result<_>>()?,
             };
         }
         self.block(
@@ -184,12 +196,12 @@ impl<'a> Intake<'a> {
         for (at, row) in rows.iter_mut().enumerate() {
             settle(row).map_err(|error| self.at(error, at))?;
         }
-        let mut special: [Option<Cells>; 4] = Default::default();
-        for (cells, name) in special.iter_mut().zip(self.special()) {
+        let mut special = Special::default();
+        for (cells, names) in special.iter_mut().zip(self.load.roles()) {
             let values = |name: &Text| {
                 rows.iter().map(|row| row.get(name).cloned().unwrap_or_default()).collect::<Vec<_>>()
             };
-            *cells = name.map(|name| cells::from_values(&values(name))).transpose()?;
+            *cells = names.iter().map(|name| cells::from_values(&values(name))).collect::<Result<_>>()?;
         }
         for (at, row) in rows.iter_mut().enumerate() {
             let text = self.load.text.as_ref().and_then(|name| row.get(name)).cloned();
@@ -229,18 +241,47 @@ impl<'a> Intake<'a> {
     fn block(
         &mut self,
         len: usize,
-        [ids, types, times, removes]: [Option<Cells>; 4],
+        [ids, from, to, types, subtypes, times, removes]: Special,
         more: Option<(usize, Column)>,
         mut lanes: BTreeMap<Lane, Column>,
     ) -> Result<Block> {
-        let removes = removes.map_or(Ok(Column::Absent(len)), |cells| self.removals(&cells, len))?;
-        let types = match types {
-            Some(cells) => self.types(&cells, &removes)?,
+        let removes = removes.first().map_or(Ok(Column::Absent(len)), |cells| self.removals(cells, len))?;
+        let types = match types.first() {
+            Some(cells) => self.types(cells, &removes)?,
             None => Column::repeat(self.types.first().map_or("", |type_| type_), len),
         };
-        lanes.insert(Lane { name: system::TYPE.into(), kind: Kind::Str }, types);
-        let times = times.map_or(Ok(Column::Absent(len)), |cells| self.times(&cells, len))?;
-        let fixed = [(slot::ID, self.ids(ids.as_ref(), len)?), (TIME[0], times), (REMOVES, removes)];
+        let times = times.first().map_or(Ok(Column::Absent(len)), |cells| self.times(cells, len))?;
+        let mut fixed = vec![(TIME[0], times), (REMOVES, removes), source_column(self.source, len)];
+        let mut set = |name: &str, kind, column| lanes.insert(Lane { name: name.into(), kind }, column);
+        let prefix = &self.load.id_prefix;
+        let ids = match &self.load.ends {
+            None if ids.is_empty() => {
+                Column::from_texts((0..len).map(|_| Some(format!("{prefix}{}", mint_id()))))?
+            }
+            None => keys::ids(&ids, prefix, len, self.rows)?,
+            Some(ends) => {
+                let end = |name, parts, prefix| {
+                    keys::ids(parts, prefix, len, self.rows).map_err(|error| error.within(name))
+                };
+                let (from, to) =
+                    (end("from_id", &from, &ends.from_prefix)?, end("to_id", &to, &ends.to_prefix)?);
+                let subtypes = subtypes
+                    .first()
+                    .map_or(Ok(Column::Absent(len)), |cells| self.names("subtype", cells, len, |_| true))?;
+                let keys = Key::column([&from, &to, &types, &subtypes])?;
+                set(system::SOURCE, Kind::Str, from);
+                set(system::TARGET, Kind::Str, to);
+                set(system::SUBTYPE, Kind::Str, subtypes);
+                set(system::WEIGHT, Kind::Float, Column::Float(vec![1.0; len].into()));
+                fixed.push((
+                    NUMBER,
+                    Column::Int((self.rows as i64 + 1..).take(len).collect::<Vec<_>>().into()),
+                ));
+                keys
+            }
+        };
+        set(self.load.kind().type_field(), Kind::Str, types);
+        fixed.push((slot::ID, ids));
         self.rows += len;
         Ok(Block::assemble(len, fixed.into_iter().chain(more), lanes))
     }
@@ -257,50 +298,35 @@ impl<'a> Intake<'a> {
             .collect()
     }
 
-    fn ids(&self, cells: Option<&Cells>, len: usize) -> Result<Column> {
-        let prefix = &self.load.id_prefix;
-        let Some(cells) = cells else {
-            return Column::from_texts((0..len).map(|_| Some(format!("{prefix}{}", mint_id()))));
-        };
-        if let [(Kind::Str, column @ Column::Text(ids))] = &cells[..]
-            && prefix.is_empty()
-            && ids.null_count() == 0
-            && ids.offsets().lengths().all(|length| (1..=limits::ID.most).contains(&length))
-        {
-            return Ok(column.clone());
-        }
-        let ids = self.each(cells, len, |_, value| {
-            let id = match value {
-                Value::Str(id) => check_name("id", &id).map(|()| format!("{prefix}{id}"))?,
-                Value::Int(id) => format!("{prefix}{id}"),
-                // Past 2**53 a float may no longer be the number that was meant.
-                Value::Float(id) if id.fract() == 0.0 && id.abs() <= (1u64 << 53) as f64 => {
-                    format!("{prefix}{}", id as i64)
-                }
-                other => {
-                    return Err(Error::data(
-                        format!("the id is {}", other.brief()),
-                        "give every row a string or a whole number as its id",
-                    ));
-                }
-            };
-            limits::ID.check(id.len()).map(|()| Some(id))
+    /// A column of names, which may be null in the rows that are `optional`.
+    fn names(
+        &self,
+        what: &str,
+        cells: &Cells,
+        len: usize,
+        optional: impl Fn(usize) -> bool,
+    ) -> Result<Column> {
+        let names = self.each(cells, len, |row, value| match value {
+            Value::Str(name) => check_name(what, &name).map(|()| Some(name)),
+            Value::Null if optional(row) => Ok(None),
+            other => Err(Error::data(
+                format!("the {what} is {}", other.brief()),
+                format!("give every row a string as its {what}"),
+            )),
         })?;
-        Column::from_texts(ids.into_iter())
+        Column::from_texts(names.into_iter())
     }
 
     fn types(&mut self, cells: &Cells, removes: &Column) -> Result<Column> {
-        let removes = removes.present();
-        let types = self.each(cells, removes.len(), |row, value| match value {
-            Value::Str(type_) => check_name("type", &type_).map(|()| Some(type_)),
-            Value::Null if removes.value(row) => Ok(None),
-            other => Err(Error::data(
-                format!("the type is {}", other.brief()),
-                "give every row a string as its type",
-            )),
-        })?;
-        self.types.extend(types.iter().flatten().cloned());
-        Column::from_texts(types.into_iter())
+        // An entity's removal needs only its id.
+        let (removes, by_id) = (removes.present(), self.load.ends.is_none());
+        let types = self.names("type", cells, removes.len(), |row| by_id && removes.value(row))?;
+        for type_ in (0..types.len()).filter_map(|row| types.text(row)) {
+            if !self.types.contains(type_) {
+                self.types.insert(type_.into());
+            }
+        }
+        Ok(types)
     }
 
     fn removals(&self, cells: &Cells, len: usize) -> Result<Column> {
@@ -320,18 +346,7 @@ impl<'a> Intake<'a> {
             return Ok(column.clone());
         }
         let times = self.each(cells, len, |_, value| {
-            let read = match &value {
-                Value::Str(text) => time::parse(text),
-                other => time::instant(other).map(|micros| (micros, other.kind() == Kind::DateTime)),
-            };
-            let (micros, aware) = read.ok_or_else(|| {
-                Error::data(
-                    format!("the time is {}", value.brief()),
-                    "give every row a datetime, a date or an ISO string",
-                )
-            })?;
-            let micros = if aware { micros } else { time::localize(micros, self.zone)? };
-            Value::DateTime(micros).settle(0)?;
+            let micros = keys::instant(&value, self.zone)?;
             check_past(time::stamp(micros), self.now).map(|()| micros)
         })?;
         Ok(Column::Int(times.into()))

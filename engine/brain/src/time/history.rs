@@ -110,12 +110,10 @@ fn history(
     until: Generation,
     limit: usize,
 ) -> Result<History> {
-    let earlier = (until < snapshot.generation()).then(|| snapshot.clone().at(until));
-    let window = earlier.as_ref().unwrap_or(snapshot);
-    let (mut kind, mut versions) =
-        (RecordKind::Entity, window.history(RecordKind::Entity, id, since, limit)?);
+    let of = |kind| snapshot.history(kind, id, (since, until), limit);
+    let (mut kind, mut versions) = (RecordKind::Entity, of(RecordKind::Entity)?);
     if versions.is_empty() && snapshot.locate(RecordKind::Relation, id, until)?.is_some() {
-        (kind, versions) = (RecordKind::Relation, window.history(RecordKind::Relation, id, since, limit)?);
+        (kind, versions) = (RecordKind::Relation, of(RecordKind::Relation)?);
     }
     let next = if until < snapshot.generation() { snapshot.successor(kind, id, until)? } else { None };
     let end = next.map(|next| snapshot.commit(next).map(|commit| (next, commit.timestamp))).transpose()?;

@@ -13,7 +13,7 @@ fn bounds(snapshot: &Snapshot) -> Result<(Commit, Commit)> {
         0 => {
             Err(Error::new(ErrorKind::NoGenerationAt, "nothing has been committed", "write something first"))
         }
-        newest => Ok((snapshot.commit(snapshot.horizon().max(1))?, snapshot.commit(newest)?)),
+        newest => Ok((snapshot.commit(snapshot.line_start())?, snapshot.commit(newest)?)),
     }
 }
 
@@ -50,7 +50,7 @@ impl Reader {
         })
     }
 
-    /// The oldest and the newest commit.
+    /// The oldest and the newest commit of the line.
     pub fn history_bounds(&self) -> Result<(Commit, Commit)> {
         self.read(bounds)
     }

@@ -10,7 +10,7 @@ pub(crate) use group::Queue;
 use group::{Receipt, Request};
 pub use op::{Content, IfExists, Op};
 pub(crate) use op::{check_name, settle};
-pub(crate) use txn::{Overlay, Txn};
+pub(crate) use txn::Overlay;
 
 use crate::{Brain, View};
 

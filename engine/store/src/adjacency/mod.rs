@@ -39,7 +39,7 @@ pub struct Edge<'a> {
 /// Leads to a relation's version, in the snapshot that gave it.
 #[derive(Clone, Copy)]
 pub struct Link {
-    located: Located,
+    pub(crate) located: Located,
     born: Generation,
 }
 

@@ -21,9 +21,11 @@ pub mod slot {
     pub const CHANGE: usize = 6;
     pub const CREATED_AT: usize = 7;
     pub const UPDATED_AT: usize = 8;
+    /// In a step back, the generation that first wrote the version, or 0 if none did.
+    pub const ORIGIN: usize = 9;
     /// The keys that have no lanes, as tagged JSON.
-    pub const REST: usize = 9;
-    pub const FIXED: usize = 10;
+    pub const REST: usize = 10;
+    pub const FIXED: usize = 11;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +41,7 @@ pub struct Layout {
     /// Sorted.
     pub nested: Vec<Lane>,
     pub has_rest: bool,
+    pub has_origin: bool,
 }
 
 /// Where a field's values are.
@@ -102,6 +105,7 @@ impl Layout {
             Input::Id => Some(slot::ID),
             Input::Rev => Some(slot::REV),
             Input::Generation => Some(slot::BORN),
+            Input::Origin => (!self.has_origin).then_some(slot::BORN),
             Input::CreatedAt => Some(slot::CREATED_AT),
             Input::UpdatedAt => Some(slot::UPDATED_AT),
             Input::Field(name, Shape::Only(kind)) => match self.address(name) {
@@ -132,6 +136,7 @@ impl Layout {
     fn needs(&self, input: &Input, slots: &mut Vec<usize>) {
         match input {
             Input::Change => slots.push(slot::CHANGE),
+            Input::Origin if self.has_origin => slots.extend([slot::BORN, slot::ORIGIN]),
             Input::UntilGeneration | Input::ValidTo => slots.push(slot::UNTIL),
             Input::Field(name, shape) => match self.address(name) {
                 Address::Loose => slots.extend(self.loose_slots()),

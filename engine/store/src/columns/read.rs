@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::{
-    array::{ArrayRef, BinaryArray, Float64Array, ListArray, StringArray, UInt32Array, new_null_array},
+    array::{
+        ArrayRef, BinaryArray, Float64Array, Int64Array, ListArray, StringArray, UInt32Array, new_null_array,
+    },
     buffer::{NullBuffer, OffsetBuffer},
     compute::{is_not_null, kernels::zip::zip},
     datatypes::{Float64Type, Int64Type},
@@ -58,6 +60,12 @@ impl Block {
         }
         match input {
             Input::Score => Ok(Arc::new(Float64Array::from_value(1.0, rows.len()))),
+            Input::Origin => {
+                let (born, origin) = (self.column(slot::BORN)?.ints(), self.column(slot::ORIGIN)?);
+                Ok(Arc::new(Int64Array::from_iter_values(
+                    rows.iter().map(|row| origin.int(row).unwrap_or(born[row])),
+                )))
+            }
             Input::Change => Column::changes(self.column(slot::CHANGE)?.take(rows)?.ints().iter().copied())
                 .into_array(&input.data_type()),
             Input::Field(name, shape) => {

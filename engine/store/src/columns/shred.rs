@@ -83,7 +83,8 @@ impl Block {
             .for_each(|(slot, column)| columns[slot] = column);
         let (keys, lanes): (Vec<_>, Vec<_>) =
             lanes.into_iter().filter(|(_, column)| column.count() > 0).unzip();
-        let layout = Layout { keys, nested: Vec::new(), has_rest: columns[slot::REST].count() > 0 };
+        let [has_rest, has_origin] = [slot::REST, slot::ORIGIN].map(|slot| columns[slot].count() > 0);
+        let layout = Layout { keys, nested: Vec::new(), has_rest, has_origin };
         columns.extend(lanes);
         Self::new(Arc::new(layout), len, columns)
     }

@@ -29,6 +29,7 @@ pub(super) const FIXED: [(&str, Type); slot::FIXED] = [
     (system::CHANGE, Type::Int),
     (system::CREATED_AT, Type::Millis),
     (system::UPDATED_AT, Type::Millis),
+    ("system.origin", Type::Int),
     ("system.rest", Type::Text),
 ];
 
@@ -119,7 +120,8 @@ impl Segment {
     fn read_contents(&self) -> Result<&Contents> {
         let directory = self.file.directory()?;
         let mut columns = FIXED.map(|(name, _)| directory.column(name)).to_vec();
-        let mut layout = Layout { has_rest: columns[slot::REST].is_some(), ..Layout::default() };
+        let [has_rest, has_origin] = [slot::REST, slot::ORIGIN].map(|slot| columns[slot].is_some());
+        let mut layout = Layout { has_rest, has_origin, ..Layout::default() };
         for (index, column) in directory.columns.iter().enumerate().skip(columns.iter().flatten().count()) {
             let nested = column.name.strip_suffix(NESTED);
             let lane = nested.unwrap_or(&column.name).rsplit_once(':').and_then(|(name, kind)| {
@@ -286,6 +288,13 @@ impl Segment {
             }
         }
         Ok(versions)
+    }
+
+    /// For a version of a step back, the generation that first wrote it.
+    pub(crate) fn origin(&self, entry: Entry) -> Result<Generation> {
+        let block = self.page(entry.page())?;
+        self.fill(&block, entry.page(), &[slot::ORIGIN])?;
+        Ok(block.column(slot::ORIGIN)?.int(entry.row as usize % PAGE_ROWS).unwrap_or(entry.born))
     }
 
     pub(crate) fn id_at(&self, row: u32) -> Result<Text> {

@@ -46,6 +46,19 @@ pub struct Draft {
 type Put<'a> = &'a mut dyn FnMut(&str, PutPayload);
 
 impl Draft {
+    /// A layer of one kind, with the stamps and `meta` of any generations that begin in it.
+    pub fn of(
+        kind: RecordKind,
+        versions: Versions,
+        through: Generation,
+        (stamps, meta): (Column, Column),
+    ) -> Self {
+        let mut all = [None, None];
+        all[kind as usize] = Some(versions);
+        let [entities, relations] = all;
+        Self { entities, relations, through, stamps, meta }
+    }
+
     /// Writes the files durably.
     pub(crate) fn write(self, files: &Arc<Files>, begun: Position) -> Result<Staged> {
         let mut staged = Staged::empty(files, begun, self.through);

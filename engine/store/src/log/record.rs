@@ -90,6 +90,8 @@ pub(crate) enum Notice {
         begun: Position,
         layers: Vec<LayerEntry>,
         stamp: Option<Stamp>,
+        /// For a rewrite, the generation whose state the first of them steps back to.
+        back_to: Option<Generation>,
         tally: Ledger,
         fields: Catalogue,
         sets: Vec<SetEntry>,

@@ -17,6 +17,7 @@ use hashbrown::HashMap;
 use crate::{
     columns::{Block, Column, Layout, Rows, slot},
     layer::{self, Ends, PageSpan, Segment},
+    line::Line,
     parquet::Wants,
     snapshot::{Located, Snapshot},
     tail,
@@ -31,6 +32,7 @@ pub(crate) struct PageId {
 /// The versions of one kind: a run for each layer, then one for the tail.
 pub(crate) struct Runs {
     snapshot: Snapshot,
+    pub(super) line: Line,
     kind: RecordKind,
     tail: Vec<Arc<Block>>,
     ends: Vec<OnceLock<Vec<Arc<Ends>>>>,
@@ -42,6 +44,7 @@ impl Runs {
             (snapshot.shelf.tail.pages(kind, snapshot.generation)?, snapshot.shelf.layers.len() + 1);
         Ok(Self {
             snapshot: snapshot.clone(),
+            line: snapshot.line(),
             kind,
             tail,
             ends: (0..runs).map(|_| OnceLock::new()).collect(),
@@ -152,6 +155,10 @@ impl Page<'_> {
     /// How many rows the page's run has, as far as they share dictionaries.
     pub(super) fn run_rows(&self) -> usize {
         self.segment.map_or(self.block.len(), Segment::rows)
+    }
+
+    pub(super) fn line(&self) -> &Line {
+        &self.runs.line
     }
 
     pub(super) fn ends(&self) -> Result<&[Arc<Ends>]> {

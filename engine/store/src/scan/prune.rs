@@ -152,7 +152,11 @@ pub(super) fn candidates(scan: &Scan, runs: &Runs, filter: &Expr) -> Result<(Can
                     .iter()
                     .any(|ends| ends.within(index * PAGE_ROWS..(index + 1) * PAGE_ROWS).len() > 0))
             };
-            if rows != Some(None) && scan.span.admits(&span.capped(scan.snapshot.shelf.cap), ended_later)? {
+            let span = span.capped(scan.snapshot.shelf.cap);
+            if rows != Some(None)
+                && !scan.span.skips(&span, &runs.line)
+                && scan.span.admits(&span, ended_later)?
+            {
                 chosen.push((PageId { run, index }, rows.flatten()));
             }
         }

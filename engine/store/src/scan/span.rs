@@ -9,6 +9,7 @@ use super::Page;
 use crate::{
     columns::{Column, Rows, set_rows, slot},
     layer::PageSpan,
+    line::Line,
     snapshot::Snapshot,
 };
 
@@ -20,6 +21,8 @@ pub struct Span {
     born: (Generation, Generation),
     until: (Generation, Generation),
     removals: bool,
+    /// Whether it leaves out what is off the snapshot's line.
+    line: bool,
 }
 
 /// A range of a page's rows, and which of those are in, if not all.
@@ -53,22 +56,23 @@ impl Span {
 
     /// Every version born in `(a, b]`, removals included.
     pub(crate) fn versions(a: Generation, b: Generation) -> Self {
-        Self { born: (a, b), until: (0, OPEN), removals: true }
+        Self { born: (a, b), until: (0, OPEN), removals: true, line: false }
     }
 
     /// Every version up to a generation that had not ended by the horizon.
     pub(crate) fn kept(horizon: Generation, through: Generation) -> Self {
-        Self { born: (0, through), until: (horizon, OPEN), removals: true }
+        Self { born: (0, through), until: (horizon, OPEN), removals: true, line: false }
     }
 
-    /// The versions that lead to a snapshot's generation, removals included.
+    /// The versions that lead to a snapshot's generation, removals included. Where a step back copied
+    /// one, the copy stands for it, and `Input::Origin` gives the generation that wrote it.
     pub fn line(snapshot: &Snapshot) -> Self {
-        Self::kept(snapshot.horizon(), snapshot.generation)
+        Self { line: !snapshot.line().is_straight(), ..Self::kept(snapshot.horizon(), snapshot.generation) }
     }
 
     /// What is alive at any generation from `first` to `last`.
     pub fn alive_within(first: Generation, last: Generation) -> Self {
-        Self { born: (0, last), until: (first, OPEN), removals: false }
+        Self { born: (0, last), until: (first, OPEN), removals: false, line: false }
     }
 
     /// The same, but for removals.
@@ -85,18 +89,21 @@ impl Span {
     pub(super) fn needs(&self, page: &PageSpan, slots: &mut Vec<usize>) {
         let splits = |bound: Generation| (page.born.0..page.born.1).contains(&bound);
         slots.extend((splits(self.born.0) || splits(self.born.1)).then_some(slot::BORN));
-        slots.extend((page.until.0 <= self.until.0 || self.until.1 < page.until.1).then_some(slot::UNTIL));
+        slots.extend((self.line && page.removals.0).then_some(slot::ORIGIN));
+        slots.extend(
+            (self.line || page.until.0 <= self.until.0 || self.until.1 < page.until.1).then_some(slot::UNTIL),
+        );
         slots.extend((page.removals.0 && !self.removals).then_some(slot::CHANGE));
     }
 
     /// What is alive at `b` and was not at `a`.
     pub(crate) fn born_between(a: Generation, b: Generation) -> Self {
-        Self { born: (a, b), until: (b, OPEN), removals: false }
+        Self { born: (a, b), until: (b, OPEN), removals: false, line: false }
     }
 
     /// What was alive at `a` and is not at `b`.
     pub(crate) fn ended_between(a: Generation, b: Generation) -> Self {
-        Self { born: (0, a), until: (a, b), removals: false }
+        Self { born: (0, a), until: (a, b), removals: false, line: false }
     }
 
     pub(super) fn overlaps(&self, (first, last): (Generation, Generation)) -> bool {
@@ -108,6 +115,11 @@ impl Span {
         let possible =
             self.overlaps(page.born) && page.until.1 > self.until.0 && (self.removals || !page.removals.1);
         Ok(possible && (page.until.0 <= self.until.1 || (page.until.1 == OPEN && ended_later()?)))
+    }
+
+    /// Whether all of a page was superseded.
+    pub(super) fn skips(&self, page: &PageSpan, line: &Line) -> bool {
+        self.line && (line.skips_all(page.until) || line.skips_all((page.born.0, page.born.1 + 1)))
     }
 
     /// The page's rows that are in the span, and among `only`, if given.
@@ -143,8 +155,23 @@ impl Span {
                     .unwrap_or_else(|| BooleanBuffer::new_unset(range.len())),
             );
         }
+        if self.line {
+            selection.keep(on_line(page, &stats, &range)?);
+        }
         Ok(selection)
     }
+}
+
+/// Which of the rows are on the line.
+fn on_line(page: &Page<'_>, stats: &PageSpan, range: &Range<usize>) -> Result<BooleanBuffer> {
+    let (line, until) = (page.line(), page.ends_by_row()?);
+    let on = crate::columns::pack(&until[range.clone()], |until| !line.skips(until));
+    // A step back's removal of an id that was not there stands for nothing.
+    let origin = stats.removals.0.then(|| page.column(slot::ORIGIN)).transpose()?;
+    let real = |origin: &Column| {
+        BooleanBuffer::collect_bool(range.len(), |row| origin.int(range.start + row) != Some(0))
+    };
+    Ok(origin.map_or_else(|| on.clone(), |origin| &on & &real(origin)))
 }
 
 /// Which of the rows had ended by a generation, if any may have.

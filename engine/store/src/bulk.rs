@@ -1,0 +1,119 @@
+//! Look-ups by the million, for loads. They run on all cores, and on object storage fetch together.
+
+use std::ops::Range;
+
+use brainlake_sql::{Generation, RecordKind, Result, Stamp, Tiers};
+
+use crate::{
+    adjacency::Adjacency,
+    columns::{Block, Column},
+    layer::EdgeKey,
+    runtime,
+    scan::{Runs, Scan, Span},
+    snapshot::{Located, Snapshot},
+};
+
+/// Goes through `0..count` on all cores, for work that is too small to hand out singly.
+fn in_steps<T: Send>(count: usize, each: impl Fn(Range<usize>) -> Result<Vec<T>> + Sync) -> Result<Vec<T>> {
+    const STEP: usize = 4096;
+    let steps = runtime::map(count.div_ceil(STEP), |at| each(at * STEP..count.min((at + 1) * STEP)))?;
+    Ok(steps.into_iter().flatten().collect())
+}
+
+impl Snapshot {
+    /// [`Snapshot::locate`] for each id that is wanted, as of its own generation. If the ids are in
+    /// order, each page of an index is read once.
+    pub fn locate_each<'a>(
+        &self,
+        kind: RecordKind,
+        count: usize,
+        wanted: impl Fn(usize) -> Option<(&'a str, Generation)> + Sync,
+    ) -> Result<Vec<Option<Located>>> {
+        if !self.may_hold(kind) {
+            return Ok(vec![None; count]);
+        }
+        self.prefetch_ids(kind, (0..count).filter_map(&wanted))?;
+        let locate = |at| wanted(at).map_or(Ok(None), |(id, generation)| self.locate(kind, id, generation));
+        in_steps(count, |step| step.map(locate).collect())
+    }
+
+    /// Where the live relations lie whose keys start with each of `count` prefixes, each as of its own
+    /// generation. It gives the prefix's number with each, and is quickest if they are in order.
+    pub fn locate_edges(
+        &self,
+        count: usize,
+        wanted: impl Fn(usize) -> (EdgeKey, Generation) + Sync,
+    ) -> Result<Vec<(usize, Located)>> {
+        let count = if self.may_hold(RecordKind::Relation) { count } else { 0 };
+        Adjacency::new(self, Tiers::ALL).prefetch((0..count).map(|at| wanted(at).0))?;
+        in_steps(count, |step| {
+            let (wanted, mut found): (Vec<_>, _) = (step.map(|at| (at, wanted(at))).collect(), Vec::new());
+            for same in wanted.chunk_by(|a, b| a.1.1 == b.1.1) {
+                let then = self.clone().at(same[0].1.1);
+                let mut adjacency = Adjacency::new(&then, Tiers::ALL);
+                for (at, (prefix, _)) in same {
+                    adjacency.visit(prefix, |edge| {
+                        found.push((*at, edge.link.located));
+                        Ok(true)
+                    })?;
+                }
+            }
+            Ok(found)
+        })
+    }
+
+    /// Reads one of the fixed columns of ints, for the versions at some places.
+    pub fn ints(
+        &self,
+        kind: RecordKind,
+        places: &[Option<Located>],
+        slot: usize,
+    ) -> Result<Vec<Option<i64>>> {
+        let runs = Runs::new(self, kind)?;
+        let mut sorted: Vec<(Located, usize)> =
+            places.iter().enumerate().filter_map(|(at, place)| Some(((*place)?, at))).collect();
+        sorted.sort_unstable();
+        let groups: Vec<_> = sorted.chunk_by(|a, b| runs.place(a.0).0 == runs.place(b.0).0).collect();
+        runs.prefetch(groups.iter().map(|group| runs.place(group[0].0).0), |_, _| vec![slot])?;
+        let found = runtime::map(groups.len(), |at| {
+            let page = runs.page(runs.place(groups[at][0].0).0)?;
+            page.fill(&[slot])?;
+            let column = page.block.column(slot)?;
+            Ok(groups[at].iter().map(|(place, _)| column.int(runs.place(*place).1)).collect::<Vec<_>>())
+        })?;
+        let mut cells = vec![None; places.len()];
+        sorted.iter().zip(found.into_iter().flatten()).for_each(|((_, at), cell)| cells[*at] = cell);
+        Ok(cells)
+    }
+
+    /// Visits every version born in `(a, b]`, removals included, a page at a time and in no order.
+    pub fn visit_versions(
+        &self,
+        kind: RecordKind,
+        (a, b): (Generation, Generation),
+        visit: impl Fn(&Block) -> Result<()> + Sync,
+    ) -> Result<()> {
+        Scan::of_tiers(self, kind, Span::versions(a, b), Tiers::ALL)?.map_blocks(visit).map(drop)
+    }
+
+    /// The stamp and tagged `meta` of each generation after one.
+    pub fn commits_after(&self, generation: Generation) -> Result<(Vec<Stamp>, Column)> {
+        let mut pages = Vec::new();
+        for index in self.time_indexes() {
+            let later =
+                index.ranges()?.enumerate().filter(|(_, [generations, _])| generations.1 > generation);
+            let later: Vec<usize> = later.map(|(page, _)| page).collect();
+            index.prefetch(later.iter().copied())?;
+            later.into_iter().try_for_each(|page| index.page(page).map(|page| pages.push(page)))?;
+        }
+        pages.push(self.shelf.tail.commits(self.generation)?.into());
+        let (mut stamps, mut meta) = (Vec::new(), Vec::new());
+        for page in pages {
+            let row = |last: Generation| (last + 1 - page.first).clamp(0, page.stamps.len() as i64) as usize;
+            let rows = row(generation)..row(self.generation);
+            stamps.extend(&page.stamps.ints()[rows.clone()]);
+            meta.push(page.meta.slice(&rows));
+        }
+        Ok((stamps, Column::concat(&meta)?))
+    }
+}

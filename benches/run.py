@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import cold
+import interrupt
 import reads
 import report
 import sources
@@ -54,6 +55,7 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
         reads.get,
         reads.history,
         partial(writes.commit, count=commits),
+        interrupt.stops,
     )
     with (
         tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder,

@@ -216,5 +216,6 @@ def reader_markup(reader: Reader, url: str) -> str | None:
             tags = list(view.tags())
     except BrainyError:
         return None
-    facts += [("tags", ", ".join(tags[:_ROWS]))] if tags else []
+    facts.append(("tags", ", ".join(tags[:_ROWS])))
+    facts = [fact for fact in facts if fact[1]]
     return _card(f"{type(reader).__name__} at {cell(url, 200)}", facts)

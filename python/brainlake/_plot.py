@@ -61,6 +61,12 @@ def _is_time(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
+def _is_axis(column: pa.ChunkedArray) -> bool:
+    """Whether a key is better drawn along than named value by value."""
+    fewest = 2 if _is_time(column) else _BARS // 2 if _is_number(column) else None
+    return fewest is not None and len(column.unique()) >= fewest
+
+
 def _metric(name: str, column: pa.ChunkedArray) -> _Metric:
     if not pa.types.is_duration(column.type):
         values = column.cast(pa.float64(), safe=False).to_numpy()
@@ -101,13 +107,14 @@ def _roles(table: pa.Table, x: str | None, y: Sequence[str] | None) -> tuple[lis
     marked = [name for name in names if (table.field(name).metadata or {}).get(_ROLE) == b"metric"]
     metrics = [name for name in marked or names if name != x and _is_number(table[name])]
     keys = [name for name in names if name != x and name not in (marked or metrics)]
-    keys = sorted(keys, key=lambda name: not _is_time(table[name]))
     keys = [name for name in ([] if x is None else [x]) + keys if name not in (y or [])]
     # In a SQL answer, numbers are keys too for as long as the keys do not tell the rows apart.
     while not marked and x is None and metrics[1:] and metrics[0] not in (y or []):
         if len(_groups(table, keys)) == len(table):
             break
         keys.append(metrics.pop(0))
+    if x is None:
+        keys.sort(key=lambda name: (not _is_axis(table[name]), not _is_time(table[name])))
     return keys, list(y or metrics)
 
 
@@ -186,7 +193,7 @@ def _lines(table: pa.Table, keys: list[str], metrics: list[_Metric], ax: Axes | 
         axes[-1].xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))  # type: ignore[no-untyped-call]
         name += f" ({zone})" if zone else ""
     if along.null_count:
-        name += f"; not drawn: {along.null_count:,} without one"
+        name += f"; rows with none are not drawn: {along.null_count:,}"
     axes[-1].set_xlabel(name, **_VERBATIM)
     if keys[1:]:
         _legend(axes[0], keys[1:], entries)
@@ -266,11 +273,7 @@ def plot(rows: Table, x: str | None, y: str | Sequence[str] | None, ax: Axes | N
         )
     if not keys and len(table) > 1:
         table, keys = table.append_column("(row)", pa.array(range(len(table)))), ["(row)"]
-    along = table[keys[0]] if keys else None
-    is_axis = along is not None and (
-        _is_time(along)
-        or (_is_number(along) and (x is not None or len(along.unique()) > _BARS // 2))
-    )
+    is_axis = any(_is_axis(table[key]) or (key == x and _is_number(table[key])) for key in keys[:1])
     metrics = [_metric(name, table[name]) for name in names[:_PANELS]]
     axes = (_lines if is_axis else _bars)(table, keys, metrics, ax)
     if names[_PANELS:]:

@@ -21,7 +21,15 @@ fn clock_from(callable: &Object<'_>) -> Outcome<Clock> {
     let callable = callable.clone().unbind();
     Ok(Arc::new(move || {
         let read = |py: Python<'_>| from_python(&callable.bind(py).call0()?, Use::Argument);
-        match Python::attach(|py| read(py).map_err(|failure| PyErr::from(failure).to_string())) {
+        let describe = |py: Python<'_>, raised: PyErr| {
+            let text = raised.to_string();
+            // Ctrl-C while the clock runs is no fault of the clock.
+            if !raised.is_instance_of::<pyo3::exceptions::PyException>(py) {
+                crate::watcher::hold(raised);
+            }
+            text
+        };
+        match Python::attach(|py| read(py).map_err(|failure| describe(py, failure.into()))) {
             Ok(Value::Int(millis)) => Ok(millis),
             Ok(Value::Float(millis)) => Ok(millis.floor() as i64),
             Ok(other) => Err(Error::argument(format!("the clock gave {}", other.brief()), HELP)),

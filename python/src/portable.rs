@@ -10,6 +10,7 @@ pub(crate) struct Partition(pub brainlake::Partition);
 
 #[pymethods]
 impl Partition {
+    /// The generation that it is pinned at.
     #[getter]
     fn generation(&self) -> i64 {
         self.0.generation()

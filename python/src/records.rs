@@ -38,26 +38,31 @@ fn optional<'py>(py: Python<'py>, value: Option<&Value>) -> PyResult<Object<'py>
 
 #[pymethods]
 impl Record {
+    /// The name that it has in its brain.
     #[getter]
     fn id(&self) -> &str {
         self.0.id()
     }
 
+    /// An entity's type, or a relation's verb.
     #[getter]
     fn r#type(&self) -> Option<&str> {
         self.0.type_()
     }
 
+    /// A finer kind within its type.
     #[getter]
     fn subtype(&self) -> Option<&str> {
         self.0.subtype()
     }
 
+    /// "public", or a tier that lists leave out unless asked: "internal" or "system".
     #[getter]
     fn visibility(&self) -> Option<&str> {
         self.0.visibility()
     }
 
+    /// Its text, or whatever else was given as `data`.
     #[getter]
     fn data<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         optional(py, self.0.data())
@@ -69,36 +74,43 @@ impl Record {
         to_dict(py, self.0.metadata())
     }
 
+    /// How sure its writer was of it.
     #[getter]
     fn confidence(&self) -> Option<f64> {
         self.0.confidence()
     }
 
+    /// How much it counts, as its writer set it.
     #[getter]
     fn weight(&self) -> Option<f64> {
         self.0.weight()
     }
 
+    /// The service that wrote it.
     #[getter]
     fn service(&self) -> Option<&str> {
         self.0.service()
     }
 
+    /// Who or what made it.
     #[getter]
     fn created_by<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         optional(py, self.0.created_by())
     }
 
+    /// The stamp of the commit that added it.
     #[getter]
     fn created_at<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         datetime(py, self.0.created_at())
     }
 
+    /// The stamp of the commit that wrote this version.
     #[getter]
     fn updated_at<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         datetime(py, self.0.updated_at())
     }
 
+    /// Its revision, from 1. Pass it as `if_rev` to write only if nobody else has.
     #[getter]
     fn rev(&self) -> Option<i64> {
         self.0.rev()
@@ -143,16 +155,19 @@ impl Entity {
 
 #[pymethods]
 impl Relation {
+    /// The id of the entity that it leaves.
     #[getter(from_id)]
     fn source(this: &Bound<'_, Self>) -> Option<String> {
         this.as_super().get().0.from_id().map(String::from)
     }
 
+    /// The id of the entity that it reaches.
     #[getter(to_id)]
     fn target(this: &Bound<'_, Self>) -> Option<String> {
         this.as_super().get().0.to_id().map(String::from)
     }
 
+    /// What its writer gave in support of it.
     #[getter]
     fn evidence<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         optional(this.py(), this.as_super().get().0.evidence())
@@ -174,11 +189,13 @@ type Pickled<'py> = (i64, i64, i64, Option<Object<'py>>);
 
 #[pymethods]
 impl Version {
+    /// The generation that wrote it.
     #[getter]
     fn generation(&self) -> i64 {
         self.0.generation
     }
 
+    /// That generation's stamp.
     #[getter]
     fn timestamp<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         datetime(py, Some(self.0.timestamp))

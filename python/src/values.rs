@@ -105,7 +105,10 @@ impl Converter {
 
     fn items(&mut self, items: &Object<'_>, depth: usize) -> Outcome<Value> {
         Ok(Value::List(
-            items.try_iter()?.map(|item| self.convert(&item?, depth + 1)).collect::<Outcome<_>>()?,
+            items
+                .try_iter()?
+                .map(|item| self.convert(&items.py().check_signals().and(item)?, depth + 1))
+                .collect::<Outcome<_>>()?,
         ))
     }
 
@@ -247,6 +250,8 @@ impl Converter {
 }
 
 pub(crate) fn from_python(object: &Object<'_>, purpose: Use) -> Outcome<Value> {
+    // A million ops take seconds to convert, with the GIL held.
+    object.py().check_signals()?;
     Converter { purpose, bytes: 0 }.convert(object, 0)
 }
 

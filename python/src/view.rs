@@ -30,6 +30,7 @@ impl View {
 
 #[pymethods]
 impl View {
+    /// The generation that it is pinned at.
     #[getter]
     fn generation(this: &Bound<'_, Self>) -> Outcome<i64> {
         Ok(Self::inner(this)?.generation())

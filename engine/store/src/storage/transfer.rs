@@ -132,8 +132,6 @@ impl Files {
     ) -> Result<()> {
         check()?;
         let path = &file.path;
-        let parts =
-            || self.checked_parts(file, check).inspect_ok(|part| task.advance(part.content_length() as u64));
         match (&self.place, &target.place) {
             (Place::Folder(from), Place::Folder(to))
                 if link && hard_link(&from.join(path), &to.join(path)).is_ok() =>
@@ -150,8 +148,15 @@ impl Files {
                     .map(|()| task.advance(file.size))
                     .ok_or_else(|| Error::damage(path, "it is missing"))
             }
-            _ if file.size <= PART => parts().try_for_each(|whole| target.put_whole(path, whole)).await,
-            _ => target.put_parts(path, parts()).await,
+            _ if file.size <= PART => self
+                .checked_parts(file, check)
+                .try_for_each(|whole| target.put_whole(path, whole))
+                .await
+                .inspect(|()| task.advance(file.size)),
+            _ => {
+                let counted = |part: &PutPayload| task.advance(part.content_length() as u64);
+                target.put_parts(path, self.checked_parts(file, check).inspect_ok(counted)).await
+            }
         }
     }
 

@@ -91,6 +91,7 @@ impl<'a, R: Read> Records<'a, R> {
 
     /// A record that the buffer cut short is parsed again from its start.
     fn refill(&mut self) -> Result<()> {
+        brainlake_store::runtime::check()?;
         self.buffer.drain(..std::mem::take(&mut self.at));
         if self.buffer.len() > MOST_BYTES {
             let error = limits::RECORD.exceeded(self.buffer.len()).within("unless a quote is never closed");

@@ -310,6 +310,17 @@ def test_a_format_for_numbers_reads_only_the_time_column(load):
     assert loaded == typed({"a": {"zip": "02134", "n": 5}})
 
 
+def test_codes_stay_text_in_a_later_load_and_corrected_numbers_do_not(load):
+    load("id,zip,n\na,02134,about 5")
+    assert load("id,zip,n\na,94105,5") == typed({"a": {"zip": "94105", "n": 5}})
+
+
+def test_prices_are_text_unless_the_call_says_otherwise(load):
+    prices = ["$1,234.50", "-$2", "(£3.00)", "4 €"]
+    assert load(column(*prices)) == values(*prices)
+    assert load(column(*prices), csv={"types": {"v": "float"}}) == values(1234.5, -2.0, -3.0, 4.0)
+
+
 def test_a_list_of_one_column_keeps_its_commas(brain, load):
     load("id\nDoe, Jane\nRoe, Ann\n")
     assert found(brain) == ["Doe, Jane", "Roe, Ann"]

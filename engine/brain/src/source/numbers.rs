@@ -46,11 +46,18 @@ fn infinity(text: &str) -> Option<Value> {
     is_infinite.then(|| Value::Float(if text.starts_with('-') { f64::NEG_INFINITY } else { f64::INFINITY }))
 }
 
-/// The int, or else the nearest float.
+/// The int, or else the nearest float. A currency's sign is passed over.
 pub(super) fn nearest(text: &str, decimal: u8) -> Option<Value> {
-    let Some(plain) = plain(text, decimal) else { return infinity(text) };
-    let float = || plain.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);
-    plain.parse().ok().map(Value::Int).or_else(float)
+    let read = |plain: &str| {
+        let float = || plain.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float);
+        plain.parse().ok().map(Value::Int).or_else(float)
+    };
+    let priced = || {
+        let (before, after) = text.split_once(['$', '€', '£', '¥', '₹'])?;
+        let is_outside = [before, after].iter().any(|side| !side.contains(|c: char| c.is_ascii_digit()));
+        read(&plain(&[before.trim(), after.trim()].concat(), decimal).filter(|_| is_outside)?)
+    };
+    plain(text, decimal).and_then(|plain| read(&plain)).or_else(|| infinity(text)).or_else(priced)
 }
 
 /// The number, if storing it loses nothing. Leading zeros, a telephone number's plus, and digits

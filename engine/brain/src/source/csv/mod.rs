@@ -13,21 +13,21 @@ use std::{collections::VecDeque, io::Read};
 
 use arrow::array::RecordBatch;
 use batches::{Body, Texts, Waiting};
-use brainlake_sql::{Error, Generation, RecordKind, Result, Scope, Text, Tiers};
+use brainlake_sql::{Error, Generation, Kind, Map, RecordKind, Result, Scope, Text, Tiers};
 use brainlake_store::runtime::{self, Task, Unit};
 use encoding_rs::{Encoding, UTF_8};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use header::Known;
 use parking_lot::Mutex;
 use records::{Record, Records};
 use survey::{Rules, Survey};
-use typing::{Column, Customs, Plan};
+use typing::{Column, Customs, Nulls, Plan};
 
 use super::{
     Csv, CsvType, Feed, Reading, at_line, files::Bytes, formats::Formats, partitions::Partitions, table,
     text_of, unreadable,
 };
-use crate::Reader;
+use crate::{Reader, Select};
 
 /// The delimiter and the header are looked for in so much of a file.
 const HEAD_BYTES: u64 = 64 << 10;
@@ -42,11 +42,14 @@ struct File {
 
 /// Files that are read as one: a column has the same type in all.
 pub(super) struct CsvFiles<'a> {
+    brain: &'a Reader,
     reading: &'a Reading,
     formats: &'a Formats<'a>,
     csv: &'a Csv,
     encoding: Option<&'static Encoding>,
     known: Known,
+    /// The brain's fields that have held text.
+    text_fields: HashSet<Text>,
     files: Vec<File>,
     /// A file that has nothing in it.
     blank: Option<String>,
@@ -73,12 +76,12 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
 
 impl<'a> CsvFiles<'a> {
     pub(super) fn new(
-        brain: &Reader,
+        brain: &'a Reader,
         reading: &'a Reading,
         formats: &'a Formats<'a>,
         csv: &'a Csv,
     ) -> Result<Self> {
-        let mut known = Known::default();
+        let (mut known, mut text_fields) = (Known::default(), HashSet::new());
         reading
             .named()
             .chain(csv.types.keys())
@@ -92,9 +95,13 @@ impl<'a> CsvFiles<'a> {
                 types: Some(vec![Text::clone(type_)]),
             };
             let catalogue = brain.read(|snapshot| Ok(snapshot.catalogue()))?;
-            catalogue.in_scope(&scope).for_each(|(name, _)| known.add(name, false));
+            for (name, traits) in catalogue.in_scope(&scope) {
+                known.add(name, false);
+                text_fields.extend(traits.has(Kind::Str).then(|| Text::clone(name)));
+            }
         }
         Ok(Self {
+            brain,
             reading,
             formats,
             csv,
@@ -105,6 +112,7 @@ impl<'a> CsvFiles<'a> {
                 .transpose()?
                 .filter(|encoding| *encoding != UTF_8),
             known,
+            text_fields,
             files: Vec::new(),
             blank: None,
             columns: Vec::new(),
@@ -136,7 +144,7 @@ impl<'a> CsvFiles<'a> {
         };
         let mut names: Vec<Text> = given.iter().zip(1..).map(or_numbered).collect();
         self.known.respell(&mut names);
-        let (mut used, mut seen) = (Vec::new(), hashbrown::HashSet::new());
+        let (mut used, mut seen) = (Vec::new(), HashSet::new());
         for (cell, name) in names.iter().enumerate() {
             self.known.add(name, false);
             if !self.reading.uses(name) {
@@ -240,6 +248,19 @@ impl<'a> CsvFiles<'a> {
         }
     }
 
+    /// Zip codes stay text in a later file that has none with a leading zero.
+    fn holds_codes(&self, field: &Text) -> Result<bool> {
+        let with_leading_zero = Map::from_iter([("gte", "00"), ("lt", "0:")]);
+        let select = Select {
+            where_: Some(Map::from_iter([(Text::clone(field), with_leading_zero)])),
+            type_: Some(self.reading.type_.iter().cloned().collect()),
+            ..Select::default()
+        };
+        // These three are a filter's own words.
+        let can_ask = self.text_fields.contains(field) && !["allOf", "anyOf", "not"].contains(&&**field);
+        Ok(can_ask && self.brain.count(&select)? > 0)
+    }
+
     /// Settles each column's type, and sends the rows on.
     pub(super) fn finish(self, feed: &mut Feed<'_>) -> Result<()> {
         let (reading, csv, files, columns) = (self.reading, self.csv, &self.files, &self.columns);
@@ -262,10 +283,13 @@ impl<'a> CsvFiles<'a> {
         }
         let delimiters = files.iter().map(|file| file.delimiter).collect();
         let customs = Customs::of(columns, csv.decimal, delimiters, reading.time.clone());
-        let plan = |column: &Column<'a>| {
-            column
-                .plan(&customs)
-                .map_err(|(error, cell)| in_cell(error, column, &files[cell.file], cell.line))
+        let plan = |column: &Column<'a>| match column.plan(&customs) {
+            Ok(Plan::Number { floats: false, .. })
+                if column.rules.type_.is_none() && self.holds_codes(&column.name)? =>
+            {
+                Ok(Plan::Text(Nulls::Usual))
+            }
+            plan => plan.map_err(|(error, cell)| in_cell(error, column, &files[cell.file], cell.line)),
         };
         let plans: Vec<Plan<'_>> = columns.iter().map(plan).collect::<Result<_>>()?;
         let typed = |texts: &Texts| -> Result<RecordBatch> {

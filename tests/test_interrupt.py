@@ -100,11 +100,21 @@ def test_an_interrupted_stream_never_passes_for_a_whole_one(local):
         reader.read_all()
 
 
-def test_a_scan_stops(local):
+def test_a_scan_stops_before_it_has_read_everything(local, path):
     local.load(pa.table(numbers(0, 300_000)))
-    with interrupted():
-        local.sql("SELECT max(levenshtein(repeat(n::text, 2), repeat('x', 60))) FROM entities")
-    assert local.count() == 300_001
+    query = "SELECT max(levenshtein(n::text, repeat('x', $1))) FROM (FROM entities LIMIT $2)"
+    # Slow enough, in any build, that the whole scan would take seconds.
+    width, took = 1, 0
+    while took < 0.1:
+        width, began = 2 * width, time.process_time()
+        local.sql(query, [width, 8192])
+        took = time.process_time() - began
+    with bl.open(path) as cold:
+        with interrupted(0.1):
+            cold.sql("SELECT max(levenshtein(n::text, repeat('x', $1))) FROM entities", [width])
+        stopped = cold.io_stats()["requests"]
+        assert rows(cold.sql("SELECT max(n) FROM entities")) == [(299_999,)]
+        assert cold.io_stats()["requests"] > stopped
 
 
 def test_a_load_stops_and_leaves_nothing(local, path):

@@ -221,7 +221,7 @@ def test_duckdb_and_polars_query_answers_directly(shop):
         assert duckdb.sql("SELECT sum(total), count(mixed) FROM answer").fetchall() == [(63, 2)], (
             answer
         )
-    for answer in (shop.sql("FROM entities"), shop.sql_batches("FROM entities")):
+    for answer in (shop.find(), shop.sql("FROM entities"), shop.sql_batches("FROM entities")):
         assert pl.DataFrame(answer)["total"].sum() == 63
     changes = shop.diff(0, 2)
     assert duckdb.sql("SELECT count(*) FROM changes a, changes b").fetchall() == [

@@ -45,8 +45,7 @@ from brainlake._types import (
 )
 from brainlake.errors import *  # noqa: F403
 
-_Sequence.register(_Sequential)
-# Registering lends no methods.
+# They are not registered as a Sequence, which Polars would read as a column of objects.
 for _method in ("index", "count"):
     setattr(_Sequential, _method, getattr(_Sequence, _method))
 

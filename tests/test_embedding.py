@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import brainlake as bl
-from support import WAIT, ids, refused
+from support import WAIT, day, ids, refused, rows, tally
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -86,6 +86,32 @@ def test_a_models_vector_never_outlives_its_text(brain, open_brain):
     assert vector(brain, "y") == [0, 0, 1]
 
 
+def test_a_load_embeds_each_new_text_once(brain, letters):
+    def load(*texts, **options):
+        dicts = [{"id": str(n), "body": text} for n, text in enumerate(texts)]
+        return tally(brain.load(dicts, id="id", text="body", **options))
+
+    assert load("a", "b", "a", dry_run=True) == load("a", "b", "a") == (3, 0, 0, 0)
+    assert load("a", "c", None, dry_run=True) == load("a", "c", None) == (0, 2, 0, 1)
+    assert letters.calls == [["a", "b"], ["c"]]
+    assert [vector(brain, name) for name in "012"] == [[1, 0, 0], [0, 0, 1], []]
+    assert [row[:2] for row in rows(brain.diff(1, 2).changes())] == [
+        ("1", "system.text"),
+        ("2", "system.text"),
+    ]
+    mixed = [{"id": "0", "body": "b", "v": [5, 5, 5]}, {"id": "1", "body": "bb", "v": None}]
+    brain.load(mixed, id="id", text="body", vector="v")
+    assert [vector(brain, name) for name in "01"] == [[5, 5, 5], [0, 2, 0]]
+
+
+def test_a_timed_load_that_is_run_again_embeds_and_writes_nothing(brain, letters):
+    dicts = [{"id": "x", "t": day(n + 1), "body": text} for n, text in enumerate("aba")]
+    brain.load(dicts, id="id", time="t", text="body")
+    assert tally(brain.load(dicts, id="id", time="t", text="body")) == (0, 0, 0, 3)
+    assert letters.calls == [["a", "b"]]
+    assert vector(brain.as_of(day(2)), "x") == [0, 1, 0]
+
+
 def test_others_commit_while_a_write_is_being_embedded(path):
     entered, released = threading.Event(), threading.Event()
 
@@ -116,8 +142,11 @@ def test_others_commit_while_a_write_is_being_embedded(path):
     ],
 )
 def test_a_failure_to_embed_stores_nothing(path, letters, embedder, error, match):
-    with bl.open(path, embedder=embedder) as brain, refused(brain, error, match):
-        brain.add_many([{"data": "a"}, {"data": "b"}])
+    with bl.open(path, embedder=embedder) as brain:
+        with refused(brain, error, match):
+            brain.add_many([{"data": "a"}, {"data": "b"}])
+        with refused(brain, error, match):
+            brain.load([{"data": "a"}, {"data": "b"}], text="data")
     with bl.open(path, embedder=letters) as brain:
         assert vector(brain, brain.add("a")) == [1, 0, 0]
 
@@ -155,3 +184,17 @@ def test_what_is_no_embedder_is_refused(path, embedder):
     with pytest.raises(bl.BadQueryParameterError, match="embedder"):
         bl.open(path, embedder=embedder)
     assert not path.exists()
+
+
+def test_the_default_model_finds_by_meaning_and_words_beyond_its_window(path):
+    with bl.open(path) as brain:
+        brain.add("A puppy barks at the postman", id="dog")
+        brain.add("Interest rates rose again. " * 80 + "Zanzibar", id="money")
+        assert vector(brain, "dog") == brain.embed("A puppy barks at the postman")
+    for embedder in ("default", MINILM):
+        with bl.open(path, embedder=embedder) as brain:
+            assert ids(brain.find("noisy pet", mode="semantic")) == ["dog", "money"]
+            assert ids(brain.find("zanzibar", limit=1)) == ["money"]
+    for other in ("some/other-model", Letters()):
+        with pytest.raises(bl.BadQueryParameterError, match=MINILM):
+            bl.open(path, embedder=other)

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import brainlake as bl
-from support import ids, refused
+from support import ids, refused, rows
 
 NOTES = {
     "en": "The runners were RUNNING through Zürich's well-known streets.",
@@ -193,3 +193,19 @@ def test_a_forked_child_searches_and_indexes(path):
             finally:
                 os._exit(status)
         assert os.waitpid(child, 0)[1] == 0
+
+
+def test_sql_searches_at_its_readers_generation(brain):
+    brain.add("red fox", id="a", metadata={"n": 1})
+    brain.add("fox", id="hidden", visibility="internal")
+    before = brain.now()
+    brain.add("a fox and a wolf", id="b", metadata={"n": 2})
+    query = "SELECT system.id, system.score FROM search($1, 5) ORDER BY system.score DESC"
+    for reader in (brain, before):
+        assert rows(reader.sql(query, ["fox wolf"])) == pairs(reader.find("fox wolf"))
+    assert rows(brain.sql("SELECT n FROM search('fox', 1, 'text')")) == [(1,)]
+    assert len(brain.sql("SELECT * FROM search('fox', 9)", include_internal=True)) == 3
+    assert rows(brain.sql("SELECT n FROM search('absent', 9)")) == []
+    for arguments in ("'fox', NULL", "'fox', -1", "NULL, 1", "'fox', 1, 'fuzzy'"):
+        with refused(brain, bl.BadQueryParameterError, "search"):
+            brain.sql(f"SELECT * FROM search({arguments})")

@@ -7,10 +7,11 @@ import re
 import lance
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import brainlake as bl
-from support import flipped, ids, refused
+from support import day, flipped, ids, refused, rows, tally
 
 COMPASS = {"east": [1, 0], "north": [0, 2], "northeast": [3, 3], "west": [-1, 0], "zero": [0, 0]}
 
@@ -261,6 +262,72 @@ def test_pylance_reads_the_vectors_and_an_unchanged_one_is_not_stored_again(path
         assert (len(datasets(brain)), stored(brain, path)) == (1, [[1, 2], [3, 4]])
 
 
+def vectors_of(reader):
+    return {hit.id: hit.vector for hit in reader.find(include_vectors=True)}
+
+
+@pytest.mark.parametrize("form", ["dicts", "lists", "large lists", "fixed", "parquet", "pandas"])
+def test_a_load_takes_a_column_of_vectors(path, tmp_path, form):
+    dicts = [{"id": "a", "v": [1, 2], "n": 1}, {"id": "b", "v": None, "n": 2}]
+    kinds = {"large lists": pa.large_list(pa.float64()), "fixed": pa.list_(pa.float32(), 2)}
+    source = pa.Table.from_pylist(dicts)
+    source = source.set_column(1, "v", source["v"].cast(kinds.get(form, pa.list_(pa.int64()))))
+    pq.write_table(source, tmp_path / "rows.parquet")
+    others = {"dicts": dicts, "parquet": tmp_path / "rows.parquet", "pandas": source.to_pandas()}
+    source = others.get(form, source)
+    with bl.open(path) as brain:
+        brain.add(id="b", vector=[3, 4])
+        assert tally(brain.load(source, id="id", vector="v", nulls="keep")) == (1, 1, 0, 0)
+        assert vectors_of(brain) == {"a": [1, 2], "b": [3, 4]}
+        assert brain.get("a").metadata == {"n": 1}
+        assert tally(brain.load(source, id="id", vector="v", columns=["n"])) == (0, 1, 0, 1)
+        assert vectors_of(brain) == {"a": [1, 2], "b": []}
+        with refused(brain, bl.BadQueryParameterError, "no column"):
+            brain.load(source, vector="typo")
+
+
+@pytest.mark.parametrize("bad", [[1.0], [1.0, float("nan")], [1.0, None], [1e300, 0.0], []])
+def test_a_load_with_one_bad_vector_stores_nothing(path, bad):
+    dicts = [{"v": [1.0, 2.0]}, {"v": bad}]
+    with bl.open(path) as brain:
+        for source in (dicts, pa.Table.from_pylist(dicts)):
+            with refused(brain, bl.ValidationRefusedError, "row 2"):
+                brain.load(source, vector="v")
+        brain.add(vector=[1, 2, 3])
+        assert not (path / "vectors").exists()
+
+
+def test_a_load_beyond_memory_stores_each_vector_once(path):
+    vectors = np.random.default_rng(0).normal(size=(900, 4096)).astype(np.float32)
+    source = pa.table({"id": range(900), "v": column(vectors)})
+    with bl.open(path, memory_limit=2**20) as brain:
+        brain.load(source, id="id", vector="v")
+        before = datasets(brain)
+        assert (
+            brain.load(source.append_column("n", [[1] * 900]), id="id", vector="v").updated == 900
+        )
+        assert len(before) == 2
+        assert datasets(brain) == before
+        for n in (0, 256, 500, 899):
+            hit = brain.find(vector=vectors[n], limit=1, include_vectors=True)[0]
+            assert (hit.id, hit.score, hit.vector) == (str(n), 1, vectors[n].tolist())
+
+
+def test_a_revert_and_a_late_row_carry_vectors(brain):
+    def load(*seen, **options):
+        dicts = [{"id": name, "t": day(number), "v": vector} for name, number, vector in seen]
+        return brain.load(dicts, id="id", time="t", vector="v", **options)
+
+    load(("a", 1, [1, 0]), ("a", 3, [0, 1]), ("b", 4, [1, 1]))
+    load(("a", 2, [-1, 0]), late="rewrite")
+    assert [vectors_of(brain.as_of(day(n)))["a"] for n in (1, 2, 3)] == [[1, 0], [-1, 0], [0, 1]]
+    before = brain.now()
+    brain.revert(day(2))
+    assert scores(brain.find(vector=[1, 0])) == [("a", -1)]
+    changes = brain.diff(before, brain.now()).changes()
+    assert ("a", "system.vector") in [row[:2] for row in rows(changes)]
+
+
 def test_vectors_go_with_the_history_that_alone_held_them(path):
     with bl.open(path, grace=0) as brain:
         brain.add_many([{"id": str(n), "vector": [n, 1]} for n in range(3)])
@@ -318,9 +385,8 @@ def test_an_approximate_search_is_filtered_first_and_finds_most_of_the_nearest(h
     rng, count = np.random.default_rng(0), 9000
     vectors = rng.normal(size=(count, 6)).astype(np.float32)
     brain = home.open()
-    brain.add_many(
-        [{"id": str(n), "vector": v, "metadata": {"n": n}} for n, v in enumerate(vectors.tolist())]
-    )
+    source = pa.table({"id": range(count), "n": range(count), "v": column(vectors)})
+    brain.load(source, id="id", vector="v")
     brain.wait_for_indexed()
     assert any(name.endswith("partitions.lance") for name in brain.files())
     brain.update("0", vector=(-vectors[0]).tolist())
@@ -337,6 +403,17 @@ def test_an_approximate_search_is_filtered_first_and_finds_most_of_the_nearest(h
     assert len(brain.find(vector=vectors[1], approximate=True, limit=3000)) == 3000
     expected = plain_scan({str(n): v for n, v in enumerate(vectors)}, vectors[5], 20)
     check_ranking(brain.as_of(1).find(vector=vectors[5], limit=20), expected)
+
+
+@pytest.mark.parametrize("direction", [[1.0], [1.0, -2.0, 0.0]])
+def test_vectors_of_one_direction_are_indexed_too(path, direction):
+    vectors = np.outer(np.arange(8200), direction)
+    with bl.open(path) as brain:
+        brain.load(pa.table({"id": range(8200), "v": column(vectors)}), id="id", vector="v")
+        brain.wait_for_indexed()
+        found = brain.find(vector=direction, approximate=True)
+        assert [hit.score for hit in found] == [1] * 10
+        assert ids(brain.find(vector=direction, limit=3)) == ["1", "10", "100"]
 
 
 def groups(page):

@@ -480,7 +480,8 @@ class Reader:
         """Runs one read-only query.
 
         The tables are `entities`, `relations`, one for each entity type, `entity_versions`,
-        `relation_versions`, `commits`, `touches`, `history(id)` and `diff(a, b)`. To read a table
+        `relation_versions`, `commits`, `touches`, `history(id)`, `diff(a, b)` and
+        `search(text, k)`. To read a table
         in the past, follow its name with `VERSION AS OF 42`, `VERSION AS OF 'tag'` or
         `FOR SYSTEM_TIME AS OF '2026-06-01'`.
 
@@ -693,6 +694,7 @@ class Brain(Reader):
         type_column: str | None = None,
         columns: _Names | None = None,
         text: str | None = None,
+        vector: str | None = None,
         time: str | None = None,
         timezone: str = "UTC",
         removed: str | None = None,
@@ -916,6 +918,7 @@ class Entities:
         type_column: str | None = None,
         columns: _Names | None = None,
         text: str | None = None,
+        vector: str | None = None,
         time: str | None = None,
         timezone: str = "UTC",
         removed: str | None = None,

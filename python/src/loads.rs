@@ -87,7 +87,7 @@ impl Entities {
     #[new]
     #[pyo3(
         signature = (source, **options),
-        text_signature = "(source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error')"
+        text_signature = "(source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error')"
     )]
     fn new(source: Py<PyAny>, options: Option<&Options<'_>>) -> Outcome<Self> {
         Feed::new("Entities", RecordKind::Entity, source, options).map(Self)
@@ -140,7 +140,7 @@ impl Brain {
     /// rows becomes a generation with that stamp, and `late="rewrite"` corrects the past.
     #[pyo3(
         signature = (source, **options),
-        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', late='error', meta=None, dry_run=False)"
+        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', late='error', meta=None, dry_run=False)"
     )]
     fn load<'py>(&self, source: &Object<'py>, options: Option<&Options<'py>>) -> Outcome<Object<'py>> {
         self.load_one(RecordKind::Entity, source, Keywords::new("load", options)?)

@@ -21,6 +21,7 @@ mod sift;
 mod spool;
 mod stored;
 mod track;
+mod vectors;
 
 use brainlake_sql::{Error, Generation, RecordKind, Result};
 use brainlake_store::runtime::{Task, Unit, check};
@@ -28,6 +29,7 @@ pub use options::{Load, LoadEnds, Loading};
 use plan::{Input, Plan};
 use rows::Intake;
 use spool::Spool;
+use vectors::Vectors;
 
 use crate::{Brain, Source};
 
@@ -94,12 +96,12 @@ impl Brain {
         loading.check()?;
         loads.iter().zip(0..).try_for_each(|(load, at)| load.check(&loading, now).map_err(within(at)))?;
         let mut spools = RecordKind::ALL.map(|kind| Spool::new(kind, self.store().layer_budget()));
-        let mut intakes = Vec::new();
+        let (mut intakes, mut vectors) = (Vec::new(), Vectors::new(self, &loads, loading.dry_run)?);
         for (at, (source, load)) in sources.into_iter().zip(&loads).enumerate() {
             let (mut intake, spool) = (Intake::new(load, at, now), &mut spools[load.kind() as usize]);
             let task = Task::begin("Reading", Unit::Rows, None);
             let read = source.read(self, &load.reading(), &mut |chunk| {
-                let block = intake.chunk(chunk)?;
+                let block = vectors.chunk(load, &mut intake, chunk)?;
                 task.advance(block.len() as u64);
                 spool.push(block).and_then(|()| check())
             });
@@ -110,7 +112,7 @@ impl Brain {
         snapshots.try_for_each(|at| check_snapshot(at, &intakes, &loads).map_err(within(at)))?;
         spools.iter_mut().try_for_each(Spool::finish)?;
 
-        let input = Input { loads: &loads, intakes: &intakes, spools, loading };
+        let input = Input { loads: &loads, intakes: &intakes, spools, vectors: vectors.spool, loading };
         if input.loading.dry_run {
             return self.read(|base| {
                 let newest = (base.generation() > 0).then(|| base.commit(base.generation())).transpose()?;

@@ -22,8 +22,10 @@ pub struct Load {
     pub type_column: Option<Text>,
     /// The columns that become metadata. By default, all that have no other role.
     pub columns: Option<Vec<Text>>,
-    /// The column that becomes `data`.
+    /// The column that becomes `data`. An entity's is embedded, unless its row has a vector.
     pub text: Option<Text>,
+    /// The column of the entities' vectors.
+    pub vector: Option<Text>,
     /// The column that says when each row was observed. Each millisecond becomes a generation.
     pub time: Option<Text>,
     /// The zone of naive times. By default UTC.
@@ -104,6 +106,7 @@ impl Load {
             RecordKind::Entity => Self {
                 id: id_columns(given, "id")?,
                 id_prefix: prefix(given, "id_prefix")?,
+                vector: given.text("vector")?,
                 ..Self::default()
             },
             RecordKind::Relation => {
@@ -144,6 +147,7 @@ impl Load {
         Reading {
             options: self.source.clone(),
             texts: names.chain(&self.text).cloned().collect(),
+            vector: self.vector.clone(),
             time: self.time.clone(),
             removed: self.removed.clone(),
             columns: self.columns.clone(),
@@ -202,6 +206,7 @@ impl Load {
                 "the ids of relations are minted",
                 "leave out id and id_prefix",
             ),
+            (self.ends.is_some() && self.vector.is_some(), "a relation has no vector", "leave it out"),
             (
                 self.snapshot && self.time.is_some(),
                 "a snapshot cannot have a time column",

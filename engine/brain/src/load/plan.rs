@@ -2,7 +2,7 @@
 
 use brainlake_sql::{Catalogue, Error, ErrorKind, RecordKind, Result, Stamp, Traits, Visibility, time};
 use brainlake_store::{
-    Draft, Ledger, Snapshot, Turn,
+    Draft, Ledger, Snapshot, Turn, VectorSpool,
     columns::Column,
     runtime::{Task, Unit, check},
 };
@@ -25,6 +25,7 @@ pub(super) struct Input<'a> {
     pub intakes: &'a [Intake<'a>],
     /// The entities' rows and the relations'.
     pub spools: [Spool; 2],
+    pub vectors: VectorSpool,
     pub loading: Loading,
 }
 
@@ -61,7 +62,7 @@ impl<'a> Plan<'a> {
         newest: Option<Stamp>,
         input: &'a Input<'a>,
     ) -> Result<Self> {
-        let Input { loads, intakes, spools, loading } = input;
+        let Input { loads, intakes, spools, loading, .. } = input;
         let resolver =
             Resolver { base, loads, newest, now: brain.stamp()?, course: Course::onward(base, newest) };
         let mut plan =
@@ -221,6 +222,7 @@ impl<'a> Plan<'a> {
                 task.advance(1);
             }
         }
+        turn.stage_vectors(&mut staged, &self.input.vectors)?;
         let (stamp, (tally, fields)) = (generations.moments.last().map(|moment| moment.stamp), effects);
         let back_to = course.steps_back().then_some(course.start);
         Ok(turn.commit_load(base.generation(), staged, stamp, back_to, tally, fields)?.then_some(report))

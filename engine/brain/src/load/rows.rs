@@ -70,7 +70,7 @@ pub(super) struct Intake<'a> {
     unmet: Vec<&'a Text>,
 }
 
-fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str>>) -> Error {
+pub(super) fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str>>) -> Error {
     let present: Vec<String> = present.take(30).map(|name| format!("{:?}", name.as_ref())).collect();
     Error::argument(
         format!("the source has no column {name:?}"),
@@ -83,7 +83,7 @@ impl<'a> Intake<'a> {
     pub(super) fn new(load: &'a Load, source: usize, now: Stamp) -> Self {
         let (types, zone) = (load.only_type().into_iter().collect(), load.timezone.unwrap_or(time::Tz::UTC));
         let optional = [role::SUBTYPE, role::REMOVED].into_iter().flat_map(|role| load.roles()[role]);
-        let unmet = load.text.iter().chain(optional).collect();
+        let unmet = load.text.iter().chain(&load.vector).chain(optional).collect();
         let declared = load.columns.iter().flatten().cloned().collect();
         Self { load, source, now, zone, rows: 0, declared, types, unmet }
     }
@@ -97,6 +97,7 @@ impl<'a> Intake<'a> {
                 .into_iter()
                 .flatten()
                 .chain(&self.load.text)
+                .chain(&self.load.vector)
                 .any(|special| &**special == name),
         }
     }

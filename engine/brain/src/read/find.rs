@@ -204,8 +204,7 @@ impl Reader {
         if !find.rank.applies() {
             return Ok(plan);
         }
-        let (mode, exact) =
-            (self.read(|snapshot| Ok(self.mode_of(snapshot, &find.rank)))?, !find.rank.approximate);
+        let (mode, exact) = (self.read(|snapshot| Ok(find.rank.mode_in(snapshot)))?, !find.rank.approximate);
         Ok(format!(
             "Search: mode={}, exact={exact}, top={}\n  {plan}",
             Mode::ALL[mode as usize].0,

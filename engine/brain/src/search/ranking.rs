@@ -48,18 +48,19 @@ fn has_vectors(snapshot: &Snapshot) -> bool {
     snapshot.catalogue().traits(system::VECTOR, &scope).is_some()
 }
 
-impl Reader {
-    /// How a search runs. Where there are no vectors and no model, a query has only its words.
-    pub(crate) fn mode_of(&self, snapshot: &Snapshot, rank: &Rank) -> Mode {
-        let embeds = || self.embedding().applies(snapshot.space().map(AsRef::as_ref), false);
-        rank.mode.unwrap_or_else(|| match &rank.query {
+impl Rank {
+    /// How the search runs. Where there are no vectors, a query has only its words.
+    pub(crate) fn mode_in(&self, snapshot: &Snapshot) -> Mode {
+        let asks_for_vectors = self.near.is_some() || self.threshold.is_some() || self.approximate;
+        self.mode.unwrap_or_else(|| match &self.query {
             None => Mode::Semantic,
-            Some(_) if rank.near.is_some() || has_vectors(snapshot) || embeds() => Mode::Hybrid,
-            Some(_) if rank.threshold.is_some() || rank.approximate => Mode::Hybrid,
+            Some(_) if asks_for_vectors || has_vectors(snapshot) => Mode::Hybrid,
             Some(_) => Mode::Text,
         })
     }
+}
 
+impl Reader {
     fn by_meaning(
         &self,
         snapshot: &Snapshot,
@@ -120,7 +121,7 @@ impl Reader {
                 cut,
             )
         };
-        match self.mode_of(snapshot, rank) {
+        match rank.mode_in(snapshot) {
             Mode::Semantic => self.by_meaning(snapshot, &mut mask, rank, count),
             Mode::Text => by_words(&mask, Cut { count, floor: rank.threshold.unwrap_or(f64::MIN) }),
             Mode::Hybrid => {

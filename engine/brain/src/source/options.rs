@@ -155,6 +155,8 @@ pub struct Reading {
     pub options: SourceOptions,
     /// The columns that are text in a CSV file whatever they hold: ids, types and `data`.
     pub texts: Vec<Text>,
+    /// The column of vectors.
+    pub vector: Option<Text>,
     /// The column of times.
     pub time: Option<Text>,
     /// The column of bools.
@@ -183,6 +185,11 @@ impl Reading {
 
     /// The columns that the call names.
     pub fn named(&self) -> impl Iterator<Item = &Text> {
-        self.texts.iter().chain(&self.time).chain(&self.removed).chain(self.columns.iter().flatten())
+        self.texts
+            .iter()
+            .chain(&self.vector)
+            .chain(&self.time)
+            .chain(&self.removed)
+            .chain(self.columns.iter().flatten())
     }
 }

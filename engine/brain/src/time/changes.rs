@@ -44,6 +44,10 @@ fn compare(kind: RecordKind, ids: &[&str], sides: &[Snapshot; 2], tiers: Tiers) 
         let public = Value::from(Visibility::Public.name());
         for name in before.keys().chain(after.keys()).collect::<std::collections::BTreeSet<_>>() {
             let (old, new) = (before.get(name), after.get(name));
+            // A vector shows as its hash, and only where no new text accounts for it.
+            if name == system::VECTOR && before.get(system::TEXT) != after.get(system::TEXT) {
+                continue;
+            }
             // Nearly every record is public, so its coming or going says nothing of its tier.
             if old == new || (name == system::VISIBILITY && old.xor(new) == Some(&public)) {
                 continue;

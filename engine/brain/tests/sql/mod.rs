@@ -19,7 +19,7 @@ use arrow::{
     array::{ArrayRef, RecordBatch, StringArray},
     util::display::{ArrayFormatter, FormatOptions},
 };
-use brainlake::{Brain, Error, Op, Options, Params, Reader, Result, Sql, Table, Value, View};
+use brainlake::{Brain, Embedder, Error, Op, Options, Params, Reader, Result, Sql, Table, Value, View};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
 const START: i64 = 1_767_225_600_000;
@@ -58,6 +58,7 @@ impl Session {
         let time = Arc::clone(&seconds);
         let options = Options {
             clock: Some(Arc::new(move || Ok(START + 1000 * time.load(Relaxed)))),
+            embedder: Embedder::None,
             ..Options::default()
         };
         Self {

@@ -1,8 +1,8 @@
 //! The table functions. Each is a call of the API whose answer a query reads as a table.
 
-use brainlake_sql::{Error, Result, Text, Tiers, Value};
+use brainlake_sql::{Arguments, Error, Map, Result, Text, Tiers, Value};
 
-use crate::{Point, Reader, Table};
+use crate::{Find, Point, Reader, Table};
 
 pub(super) struct Function {
     pub name: &'static str,
@@ -13,6 +13,8 @@ pub(super) struct Function {
 pub(super) const FUNCTIONS: &[Function] = &[
     Function { name: "history", parameters: &["id"], call: history },
     Function { name: "diff", parameters: &["a", "b"], call: diff },
+    Function { name: "search", parameters: &["text", "k"], call: search },
+    Function { name: "search", parameters: &["text", "k", "mode"], call: search },
 ];
 
 pub(super) struct Call<'a> {
@@ -44,6 +46,20 @@ fn history(call: &Call<'_>) -> Result<Table> {
 
 fn diff(call: &Call<'_>) -> Result<Table> {
     call.reader.diff(call.point(0)?, call.point(1)?, call.tiers)?.to_table()
+}
+
+fn search(call: &Call<'_>) -> Result<Table> {
+    if !matches!(call.arguments[1], Value::Int(0..)) {
+        return Err(Error::argument(
+            format!("k cannot be {}", call.arguments[1].brief()),
+            "give the number of hits",
+        ));
+    }
+    call.text(0)?;
+    let given: Map = ["query", "limit", "mode"].into_iter().zip(call.arguments.iter().cloned()).collect();
+    let mut find = Find::parse(&mut Arguments::from(given))?;
+    find.select.tiers = call.tiers;
+    call.reader.find(&find)?.to_table()
 }
 
 impl std::fmt::Display for Function {

@@ -156,8 +156,8 @@ impl Tables<'_> {
             };
             return self.as_of(&table, name, point);
         }
-        let Some(function) = FUNCTIONS.iter().find(|function| function.name.eq_ignore_ascii_case(name))
-        else {
+        let named = FUNCTIONS.iter().filter(|function| function.name.eq_ignore_ascii_case(name));
+        let Some(function) = named.min_by_key(|function| function.parameters.len() != arguments.len()) else {
             let known: Vec<String> = FUNCTIONS.iter().map(ToString::to_string).collect();
             return Err(refusal(
                 format!("there is no table function {name}"),

@@ -250,3 +250,34 @@ def test_february_corrects_the_end_of_january(path):
         assert lists(brain.diff("2013-01-31T12:00", "2013-02-01T02:00").entities) == lists(
             once.diff("2013-01-31T12:00", "2013-02-01T02:00").entities
         )
+
+
+def test_vectors_and_words_follow_the_line(open_brain, clock):
+    brain = open_brain(embedder=None)
+    for number, text, vector in [(2, "red fox", [1, 0]), (4, "blue whale", [0, 1])]:
+        clock.now = day(number)
+        brain.add(text, id="a", vector=vector, if_exists="merge")
+    rewrite(brain, row("a", 3, n=1), row("b", 1))
+    then = brain.as_of(day(3))
+    assert list(then.get("a", include_vectors=True).vector) == [1, 0]
+    assert [[hit.score for hit in r.find(vector=[1, 0])] for r in (then, brain)] == [[1], [0]]
+    assert [len(reader.find("fox", mode="text")) for reader in (then, brain)] == [1, 0]
+    assert list(brain.revert(day(3)).get("a", include_vectors=True).vector) == [1, 0]
+
+
+@pytest.mark.parametrize("backend", ["s3"])
+def test_a_rewrite_that_loses_a_race_replays_the_winner_too(open_brain, clock):
+    clock.now = day(8)
+    rival, calls = open_brain(), []
+    rival.load([row("a", 2), row("a", 6)], id="id", time="t")
+
+    def interfering():
+        # A load asks for the time once to read its rows, and then once in each attempt.
+        calls.append(None)
+        if len(calls) == 2:
+            rival.add(id="b")
+        return clock()
+
+    brain = open_brain(clock=interfering)
+    assert rewrite(brain, row("a", 4)).generation == 7
+    assert (story(rival, "b"), rival.get("a").rev) == ([(7, 8, "added")], 3)

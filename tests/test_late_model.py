@@ -13,6 +13,7 @@ from support import START, day, rows, tally
 IDS = list("abcde")
 VERBS = ["knows", "owns"]
 MINUTES = 40
+TOTAL = {"sum": {"op": "sum", "field": "n"}}
 
 
 def minute(number):
@@ -36,6 +37,13 @@ def story(reader, entity_id):
         (v.timestamp, v.change, v.entity and (v.entity.metadata, v.entity.rev, v.entity.created_at))
         for v in reader.history(entity_id)
     ]
+
+
+def over_time(reader):
+    bounds = reader.history_bounds()
+    grid = {"every": "1m", "start": minute(0), "end": minute(MINUTES)}
+    timeline = [(time, total) for time, _, total in rows(reader.timeline(**grid, metrics=TOTAL))]
+    return sorted(rows(reader.spans("n"))), timeline, bounds.oldest.timestamp
 
 
 def everything(reader):
@@ -107,6 +115,7 @@ def check_consistency(reader):
 def test_a_file_that_grows_out_of_order_ends_as_if_loaded_once(brain, seed):
     rng = random.Random(seed)
     entities, relations = random_rows(rng, count(), 30, 40, lambda: ["n"])
+    brain.define_aggregate("total", metrics=TOTAL)
     for share in (0.3, 0.5, 0.8, 1):
         known = [made[: int(share * len(made))] for made in (entities, relations)]
         load(brain, *known, late="rewrite")
@@ -115,6 +124,8 @@ def test_a_file_that_grows_out_of_order_ends_as_if_loaded_once(brain, seed):
         for moment in map(minute, range(-1, MINUTES)):
             assert state(brain.as_of(moment)) == state(once.as_of(moment)), moment
         assert [story(brain, name) for name in IDS] == [story(once, name) for name in IDS]
+        assert over_time(brain) == over_time(once)
+    assert brain.query_aggregate("total").to_pylist() == brain.aggregate(metrics=TOTAL).to_pylist()
     check_consistency(brain)
 
 
@@ -246,7 +257,8 @@ def test_rewrites_among_commits_follow_the_model(open_brain, clock, seed):
         model.insert(*made, meta)
         states, stories = model.play()
         if rng.random() < 0.5:
-            rng.choice([brain.checkpoint, brain.compact, brain.close])()
+            rng.choice([brain.checkpoint, brain.compact, brain.flush])()
+            brain.close()
             brain = open_brain()
         if number % 2:
             for moment in {stamp for stamp, _ in states}:

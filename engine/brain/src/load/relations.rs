@@ -62,11 +62,13 @@ impl<'a> Ends<'a> {
         let mut alive = vec![false, true];
         let (mut questions, mut asked) = (Vec::new(), vec![(-1, NONE); self.ids.len()]);
         let mut answers = Vec::with_capacity(piece.order.len());
-        let when = |row: &u32| (piece.stamp(*row), piece.source(*row));
-        for rows in piece.order.chunk_by(|a, b| when(a) == when(b)) {
-            let ((stamp, source), moment) = (when(&rows[0]), resolver.course.moment(&piece.times, rows[0]));
-            let generation =
-                resolver.generation(&resolver.loads[source], stamp)?.max(resolver.base.horizon());
+        let when = |row: &u32| (piece.source(*row), piece.stamp(*row));
+        let groups = || piece.order.chunk_by(|a, b| when(a) == when(b));
+        let generations = resolver.generations(&groups().map(|rows| when(&rows[0])).collect::<Vec<_>>())?;
+        for (rows, generation) in groups().zip(generations) {
+            // Before the horizon only what lasted until it is known, and only that could be seen.
+            let generation = generation.max(resolver.base.horizon());
+            let moment = resolver.course.moment(&piece.times, rows[0]);
             let mut answer = |end: usize| match self.lives[end].at(moment) {
                 Some(alive) => u32::from(alive),
                 None if asked[end].0 == generation => asked[end].1,

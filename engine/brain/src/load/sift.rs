@@ -83,12 +83,19 @@ impl Resolver<'_> {
         }
     }
 
-    /// The generation that a source's rows of some stamp build on, as far as the load leaves it.
-    pub(super) fn generation(&self, load: &Load, stamp: Stamp) -> Result<Generation> {
-        match self.is_past(load, stamp) && Some(stamp) < self.course.floor {
-            true => self.base.generation_at(stamp),
-            false => Ok(self.course.start),
-        }
+    /// For each of some sources and stamps, the generation that such rows build on, as far as the load
+    /// leaves it.
+    pub(super) fn generations(&self, wanted: &[(usize, Stamp)]) -> Result<Vec<Generation>> {
+        let is_earlier = |&(source, stamp): &(usize, Stamp)| {
+            self.is_past(&self.loads[source], stamp) && Some(stamp) < self.course.floor
+        };
+        let stamps: Vec<Stamp> = wanted.iter().filter(|when| is_earlier(when)).map(|when| when.1).collect();
+        let mut found =
+            if stamps.is_empty() { Vec::new() } else { self.base.generations_at(&stamps)? }.into_iter();
+        Ok(wanted
+            .iter()
+            .map(|when| is_earlier(when).then(|| found.next()).flatten().unwrap_or(self.course.start))
+            .collect())
     }
 
     /// Looks up entities by id, or live relations by key. Each is wanted by its place among `ids`, and
@@ -233,8 +240,11 @@ impl Resolver<'_> {
         // Each chain's last place in `past`, and the generation that its stamp means.
         let mut chains: Vec<(u32, Generation)> = Vec::new();
         let (mut chain_of, mut open) = (Vec::with_capacity(past.len()), vec![NONE; piece.ids.len()]);
-        for rows in past.chunk_by(|a, b| piece.stamp(*a) == piece.stamp(*b)) {
-            let (first, generation) = (chains.len() as u32, self.base.generation_at(piece.stamp(rows[0]))?);
+        let groups = || past.chunk_by(|a, b| piece.stamp(*a) == piece.stamp(*b));
+        let generations =
+            self.base.generations_at(&groups().map(|rows| piece.stamp(rows[0])).collect::<Vec<_>>())?;
+        for (rows, generation) in groups().zip(generations) {
+            let first = chains.len() as u32;
             for &row in rows {
                 let chain = &mut open[piece.code(row)];
                 if *chain == NONE || *chain < first {

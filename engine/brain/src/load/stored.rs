@@ -85,7 +85,8 @@ impl Resolver<'_> {
         context: Arc<TaskContext>,
     ) -> Result<()> {
         let load = &self.loads[source];
-        let (kind, generation) = (load.kind(), self.generation(load, load.at.unwrap_or(self.now))?);
+        let (kind, generation) =
+            (load.kind(), self.generations(&[(source, load.at.unwrap_or(self.now))])?[0]);
         let mut named = Vec::new();
         for piece in 0..spool.pieces() {
             if let Column::Codes(_, ids) = spool.piece(piece)?.column(slot::ID)? {

@@ -21,6 +21,7 @@ pub struct ById {
     pub ids: Arc<StringArray>,
     /// Each row's place in `ids`.
     pub codes: Vec<u32>,
+    /// The generation that first wrote each row, which for a copy is not its own.
     pub born: Vec<Generation>,
     pub columns: Vec<ArrayRef>,
     pub order: Vec<u32>,
@@ -59,7 +60,7 @@ impl Scan {
         let bounds =
             columns.iter().map(|column| Bound::new(column, &self.inputs)).collect::<Result<Vec<_>>>()?;
         let used: Vec<_> =
-            bounds.iter().flat_map(|bound| bound.inputs.clone()).chain([Input::Generation]).collect();
+            bounds.iter().flat_map(|bound| bound.inputs.clone()).chain([Input::Origin]).collect();
         let scan =
             self.prepare(move |layout| [layout.slots_for(&used), vec![slot::ID, slot::KEY]].concat())?;
         let parts = scan.map(|page, rows| {
@@ -68,7 +69,7 @@ impl Scan {
                 run: page.id.run,
                 ids: page.block.column(slot::ID)?.take(&rows)?,
                 keys: page.block.column(slot::KEY)?.take(&rows)?,
-                born: page.read(&Input::Generation, &rows)?,
+                born: page.read(&Input::Origin, &rows)?,
                 columns: bounds.iter().map(|bound| bound.evaluate(page, &rows)).collect::<Result<_>>()?,
             })
         })?;

@@ -61,7 +61,10 @@ def _race(
     for _ in range(_RUNS):
         shutil.rmtree(after, ignore_errors=True)
         shutil.copytree(before, after)
-        sides = (partial(brain, after, ours[1]), partial(peer, after, theirs[1]))
+        sides: list[Callable[[], object]] = [
+            partial(brain, after, ours[1]),
+            partial(peer, after, theirs[1]),
+        ]
         for side, samples in zip(sides, seconds, strict=True):
             began = time.perf_counter()
             side()

@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Ident, ObjectName, Query, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
+    Ident, ObjectName, Query, Select, Statement, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
 
 use super::travel::Clause;
@@ -129,6 +129,17 @@ impl VisitorMut for Tables {
         self.scopes.pop();
         self.scopes.last_mut().into_iter().for_each(|with| with.visible += 1);
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.prewhere.is_none() && select.connect_by.is_empty() {
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(Error::new(
+            ErrorKind::Sql,
+            "PREWHERE and CONNECT BY are not supported",
+            "use WHERE or WITH RECURSIVE",
+        ))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

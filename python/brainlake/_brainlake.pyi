@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
 from os import PathLike
+from types import GenericAlias
 from typing import (
     Any,
     ClassVar,
@@ -488,6 +489,9 @@ class Reader:
         Args:
             params: A list for `$1`, `$2` and so on, or a dict for `$name`. Each must be used.
             tables: Outside Arrow data to join with, by name.
+
+        Raises:
+            SqlError: The query is not valid, or would write.
         """
 
     def sql_batches(
@@ -972,7 +976,9 @@ class View(Reader):
     """
 
     @property
-    def generation(self) -> int: ...
+    def generation(self) -> int:
+        """The generation that it is pinned at."""
+
     @property
     def timestamp(self) -> datetime | None:
         """When its generation was committed. Generation 0 has no time."""
@@ -1001,7 +1007,9 @@ class Partition:
     """One piece of a scan. It pickles as a View does, and stays valid across compaction."""
 
     @property
-    def generation(self) -> int: ...
+    def generation(self) -> int:
+        """The generation that it is pinned at."""
+
     def to_arrow(self) -> pa.Table:
         """Reads the piece's rows. All the pieces of a scan have the same schema."""
 
@@ -1036,33 +1044,57 @@ class Record:
 
     def _repr_html_(self) -> str: ...
     @property
-    def id(self) -> str: ...
+    def id(self) -> str:
+        """The name that it has in its brain."""
+
     @property
-    def type(self) -> str | None: ...
+    def type(self) -> str | None:
+        """An entity's type, or a relation's verb."""
+
     @property
-    def subtype(self) -> str | None: ...
+    def subtype(self) -> str | None:
+        """A finer kind within its type."""
+
     @property
-    def visibility(self) -> Literal["public", "internal", "system"] | None: ...
+    def visibility(self) -> Literal["public", "internal", "system"] | None:
+        """Its tier. Lists leave out all but "public" ones, unless asked."""
+
     @property
-    def data(self) -> Any: ...
+    def data(self) -> Any:
+        """Its text, or whatever else was given as `data`."""
+
     @property
     def metadata(self) -> dict[str, Any]:
         """A new dict each time, so changing it changes nothing else."""
 
     @property
-    def confidence(self) -> float | None: ...
+    def confidence(self) -> float | None:
+        """How sure its writer was of it."""
+
     @property
-    def weight(self) -> float | None: ...
+    def weight(self) -> float | None:
+        """How much it counts, as its writer set it."""
+
     @property
-    def service(self) -> str | None: ...
+    def service(self) -> str | None:
+        """The service that wrote it."""
+
     @property
-    def created_by(self) -> Any: ...
+    def created_by(self) -> Any:
+        """Who or what made it."""
+
     @property
-    def created_at(self) -> datetime | None: ...
+    def created_at(self) -> datetime | None:
+        """The stamp of the commit that added it."""
+
     @property
-    def updated_at(self) -> datetime | None: ...
+    def updated_at(self) -> datetime | None:
+        """The stamp of the commit that wrote this version."""
+
     @property
-    def rev(self) -> int | None: ...
+    def rev(self) -> int | None:
+        """Its revision, from 1. Pass it as `if_rev` to write only if nobody else has."""
+
     def to_dict(self) -> dict[str, Any]:
         """The record under the contract's camelCase names, with times in epoch milliseconds."""
 
@@ -1086,11 +1118,16 @@ class Relation(Record):
     """A relation as of one generation."""
 
     @property
-    def from_id(self) -> str | None: ...
+    def from_id(self) -> str | None:
+        """The id of the entity that it leaves."""
+
     @property
-    def to_id(self) -> str | None: ...
+    def to_id(self) -> str | None:
+        """The id of the entity that it reaches."""
+
     @property
-    def evidence(self) -> Any: ...
+    def evidence(self) -> Any:
+        """What its writer gave in support of it."""
 
 @final
 class Version:
@@ -1099,11 +1136,17 @@ class Version:
     __hash__: ClassVar[None]  # type: ignore[assignment]
     def _repr_html_(self) -> str: ...
     @property
-    def generation(self) -> int: ...
+    def generation(self) -> int:
+        """The generation that wrote it."""
+
     @property
-    def timestamp(self) -> datetime: ...
+    def timestamp(self) -> datetime:
+        """That generation's stamp."""
+
     @property
-    def change(self) -> Literal["added", "updated", "removed"]: ...
+    def change(self) -> Literal["added", "updated", "removed"]:
+        """What the generation did to the id, on the whole."""
+
     @property
     def entity(self) -> Entity | Relation | None:
         """The entity or relation afterwards, or None if it was removed."""
@@ -1157,6 +1200,8 @@ class Sequential(Tabular, Generic[_T_co]):
     @overload
     def __getitem__(self, index: slice, /) -> list[_T_co]: ...
     def __iter__(self) -> Iterator[_T_co]: ...
+    @classmethod
+    def __class_getitem__(cls, key: Any) -> GenericAlias: ...
     def __eq__(self, other: object, /) -> bool: ...
     def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
         """The place of the first item that equals a value."""

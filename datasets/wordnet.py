@@ -15,8 +15,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DEBIAN = Path("/usr/share/wordnet")
-
 _PARTS = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 
 # By the number of the lexicographer file.
@@ -50,6 +48,11 @@ _POINTERS = {
     "+": "derivation",
     "$": "verbGroup",
 }
+
+
+def default_folder() -> Path:
+    """Return where the files are looked for when no folder is named."""
+    return Path(os.environ.get("WNSEARCHDIR") or "/usr/share/wordnet")
 
 
 def synsets(folder: str | Path | None = None, *, topic: str | None = None) -> pa.Table:
@@ -95,7 +98,7 @@ def _lines(
     topics = _TOPICS.split()
     if topic not in (None, *topics):
         raise ValueError(f"there is no topic {topic!r}: choose one of {', '.join(topics)}")
-    place = Path(folder or os.environ.get("WNSEARCHDIR") or DEBIAN).expanduser()
+    place = Path(folder or default_folder()).expanduser()
     for letter, part in _PARTS.items():
         path = place / f"data.{part}"
         if not path.exists():

@@ -181,6 +181,7 @@ impl Brain {
             RecordKind::Entity,
             group.iter().flat_map(|(_, request)| &request.ops).flat_map(Op::entities),
         )?;
+        snapshot.prefetch_edges(group.iter().flat_map(|(_, request)| &request.ops).filter_map(Op::edge))?;
         let (mut earlier, mut batches, mut outcomes) =
             (Overlay::default(), Vec::<Batch>::new(), Vec::with_capacity(group.len()));
         for (at, (_, request)) in group.iter().enumerate() {

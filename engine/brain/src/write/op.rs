@@ -1,7 +1,7 @@
 //! The six operations, and how they are read from plain values.
 
 use brainlake_sql::{Arguments, Error, Map, RecordKind, Result, Text, Value, Visibility, limits, system};
-use brainlake_store::Vector;
+use brainlake_store::{EdgeKey, End, Vector};
 
 /// What a write sets. Whatever is `None` is left as it was, or at its default.
 #[derive(Clone, Debug, Default)]
@@ -186,6 +186,16 @@ impl Op {
             Self::Unrelate { .. } | Self::UpdateRelation { .. } => [None, None],
         };
         ids.into_iter().flatten()
+    }
+
+    /// The key under which a relation that the op would add may be there already.
+    pub(super) fn edge(&self) -> Option<EdgeKey> {
+        let Self::Relate { from_id, to_id, content } = self else { return None };
+        Some(
+            EdgeKey::at(from_id, End::Source)
+                .then(content.type_.as_deref().unwrap_or("relatedTo"))
+                .then(to_id),
+        )
     }
 
     /// Reads the op of a name, such as `add`, from that call's arguments.

@@ -7,7 +7,7 @@ use brainlake_sql::{
     Change, Error, ErrorKind, Generation, Map, RecordKind, RecordKind::*, Result, Stamp, Text, Value,
     Version, Visibility, limits, system,
 };
-use brainlake_store::{Class, EdgeKey, End, Fact, Ledger, Snapshot, Space, VectorId};
+use brainlake_store::{Class, EdgeKey, End, Fact, Ledger, Snapshot, Space, VectorId, runtime};
 use indexmap::IndexMap;
 
 use super::{Content, IfExists, Op, mint_id, op::check_name};
@@ -30,7 +30,8 @@ impl Overlay {
         let (_, latest) =
             self.written.entry((kind, Text::clone(&version.id))).or_insert((previous, Arc::clone(&version)));
         let replaced = std::mem::replace(latest, Arc::clone(&version));
-        for end in [End::Source, End::Target].into_iter().filter(|_| kind == Relation) {
+        let has_keys = kind == Relation && (version.is_alive() || !self.edges.is_empty());
+        for end in End::BOTH.into_iter().filter(|_| has_keys) {
             let key = EdgeKey::of(&replaced, end);
             if self.edges.get(&key).is_some_and(|holder| holder.id == version.id) {
                 self.edges.remove(&key);
@@ -211,10 +212,14 @@ impl<'a> Txn<'a> {
 
     /// Removes every relation of an entity.
     pub(crate) fn cascade(&mut self, id: &str) -> Result<()> {
-        for end in [End::Source, End::Target] {
-            for relation in self.relations(&EdgeKey::at(id, end))? {
-                self.remove(Relation, &relation.id, None)?;
+        for (at, relation) in self.relations(&EdgeKey::around(id))?.into_iter().enumerate() {
+            if at % 1024 == 1023 {
+                runtime::check()?;
             }
+            // A loop is listed from both its ends, and the second removal only repeats the first.
+            let (id, previous) = (Text::clone(&relation.id), Some(relation));
+            let removal = self.next(&id, &previous, None)?;
+            self.own.put(Relation, previous, Arc::new(removal));
         }
         Ok(())
     }

@@ -124,6 +124,15 @@ impl<'a> Adjacency<'a> {
 }
 
 impl Snapshot {
+    /// On object storage, fetches together what [`Snapshot::edges`] of each prefix will read first.
+    pub fn prefetch_edges(&self, prefixes: impl Iterator<Item = EdgeKey>) -> Result<()> {
+        let mut prefixes = prefixes.peekable();
+        if !self.is_remote() || prefixes.peek().is_none() {
+            return Ok(());
+        }
+        Adjacency::new(self, Tiers::ALL).prefetch(prefixes)
+    }
+
     /// The live relations whose key starts with `prefix`, whatever their visibility.
     pub fn edges(&self, prefix: &EdgeKey) -> Result<Vec<Arc<Version>>> {
         let (mut adjacency, mut links) = (Adjacency::new(self, Tiers::ALL), Vec::new());

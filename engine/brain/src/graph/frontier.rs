@@ -39,7 +39,7 @@ impl Reached {
         Text::clone(&self.ids.keys()[place])
     }
 
-    pub(super) fn into_ids(self) -> impl Iterator<Item = Text> {
+    pub(super) fn into_ids(self) -> impl ExactSizeIterator<Item = Text> {
         self.ids.into_keys()
     }
 

@@ -90,17 +90,19 @@ impl<'a> Source<'a> {
     pub(super) fn retain(&mut self, listings: &[Listing], rows: &mut Vec<u16>) -> Result<()> {
         let listing = |row: &u16| &listings[usize::from(*row)];
         if self.ends.is_none() {
-            let doubtful = rows.iter().map(listing).filter(|listing| self.is_in_doubt(listing));
-            let doubtful: Vec<Entry> = doubtful.map(Listing::entry).collect();
-            if doubtful.is_empty() {
-                return Ok(());
-            }
-            self.resolve(doubtful.len())?;
-            if self.ends.is_none() && self.snapshot.is_remote() {
-                fetch_lookups(self.snapshot, doubtful.iter().map(|entry| (self.segment, *entry)).collect())?;
+            match rows.iter().filter(|row| self.is_in_doubt(listing(row))).count() {
+                0 => return Ok(()),
+                count => self.resolve(count)?,
             }
         }
         let Some(ends) = &self.ends else {
+            if self.snapshot.is_remote() {
+                let doubtful = rows.iter().map(listing).filter(|listing| self.is_in_doubt(listing));
+                fetch_lookups(
+                    self.snapshot,
+                    doubtful.map(|listing| (self.segment, listing.entry())).collect(),
+                )?;
+            }
             for row in std::mem::take(rows) {
                 let at = listing(&row).row;
                 let newest =

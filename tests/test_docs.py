@@ -14,6 +14,9 @@ from pathlib import Path
 from uuid import uuid4
 
 import pytest
+from huggingface_hub import constants
+
+import wordnet
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,11 +32,16 @@ def name(page):
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=name
 )
 def test_examples_print_what_the_page_says(page, minio, tmp_path):
+    if "import wordnet" in page.read_text() and not wordnet.default_folder().is_dir():
+        pytest.skip("needs `apt-get install wordnet-base`")
     # Without this file Ray asks metadata services which cloud it is on, even with statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     settings = {
         **minio.environment(),
         "HOME": str(tmp_path),
+        # The cache of embedding models stays where it was.
+        "HF_HOME": constants.HF_HOME,
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "datasets"), os.environ.get("PYTHONPATH", "")]),
         "RAY_USAGE_STATS_ENABLED": "0",
         # On any system; or Ray swaps the loopback address for the one that faces the internet.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

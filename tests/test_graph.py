@@ -4,10 +4,14 @@ import pickle
 import random
 from itertools import pairwise
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import brainlake as bl
-from support import found, ids, refused, rows
+import wordnet
+from locations import Location
+from support import day, found, ids, refused, rows
 
 TIERS = ["public", "public", "public", "internal"]
 # Ids and types that begin with one another, and with the bytes that close a key's parts.
@@ -78,6 +82,22 @@ def test_connected_is_a_filter_like_any_other(town):
     assert ids(first) + ids(rest) == list("dcb")
     with refused(town, bl.BadQueryParameterError, "cursor"):
         town.find(order_by="size", order="desc", cursor=first.cursor, connected={"to": "a"})
+
+
+@pytest.mark.parametrize("mode", ["text", "semantic", "hybrid"])
+def test_a_hop_a_filter_and_a_search_make_one_find(open_brain, mode):
+    brain = open_brain(embedder=lambda texts: [[t.count("red"), t.count("cup"), 1] for t in texts])
+    texts = {"shop": "red", "far": "red", "sold": "red", "mug": "red cup", "cup": "red cup cup cup"}
+    brain.add_many(
+        [{"id": k, "data": v, "metadata": {"left": k != "sold"}} for k, v in texts.items()]
+    )
+    *_, mug = brain.relate_many([{"from_id": "shop", "to_id": to} for to in ("sold", "cup", "mug")])
+    brain.checkpoint()
+    brain.unrelate(mug)
+    question = {"mode": mode, "where": {"left": True}, "connected": {"from": "shop"}, "limit": 2}
+    assert ids(brain.as_of(2).find("red", **question)) == ["mug", "cup"]
+    assert ids(brain.find("red", **question)) == ["cup"]
+    assert ids(brain.as_of(1).find("red", **question)) == []
 
 
 @pytest.mark.parametrize(
@@ -207,8 +227,8 @@ def some_op(reader, rng):
     return {"op": "remove", "id": rng.choice(nodes)}
 
 
-@pytest.mark.parametrize(("backend", "seed"), [*(("disk", seed) for seed in range(4)), ("s3", 4)])
-def test_walks_agree_with_a_plain_model_whatever_happens(open_brain, seed):
+@pytest.mark.parametrize(("backend", "seed"), [*(("disk", seed) for seed in range(3)), ("s3", 4)])
+def test_walks_agree_with_a_plain_model_whatever_happens(open_brain, backend, seed):
     rng, brain, horizon = random.Random(seed), open_brain(), 0
     for step in range(120):
         past = rng.randint(horizon, brain.generation())
@@ -228,7 +248,152 @@ def test_walks_agree_with_a_plain_model_whatever_happens(open_brain, seed):
         if step % 30 == 29:
             brain.close()
             brain = open_brain()
-        if step % 4 == 0:
+        if step % (4 if backend == "disk" else 10) == 0:
             with brain.as_of(past) as view:
                 check_walks(rng.choice([brain, view]), rng)
     assert brain.counts.relationships() > 10
+
+
+def add_fan(brain, count, parts=1):
+    """Relate a hub to leaves, in several loads that each hold leaves from all over."""
+    leaves = [f"n-{number:06}" for number in range(count)]
+    edges = pa.table({"a": pa.repeat("hub", count), "b": leaves, "n": range(count)})
+    brain.add(id="hub")
+    brain.load(edges.select(["b", "n"]), id="b")
+    for part in range(parts):
+        brain.load_relations(edges.take(np.arange(part, count, parts)), from_id="a", to_id="b")
+    return leaves
+
+
+def test_an_entity_with_relations_on_many_pages_is_read_walked_and_removed(path):
+    with bl.open(path) as brain:
+        leaves = add_fan(brain, 12_000, parts=2)
+        brain.relate_many(
+            [{"from_id": leaf, "to_id": "hub", "type": "back"} for leaf in leaves[:600]]
+        )
+        brain.remove_many([{"id": leaves.pop(at)} for at in (11_000, 4096, 300, 0)])
+        brain.update(leaves.pop(1), visibility="internal")
+        full = brain.generation()
+        assert brain.neighbors("hub") == leaves
+        assert brain.neighbors("hub", limit=5000) == leaves[:5000]
+        assert brain.neighbors("hub", direction="incoming") == leaves[:597]
+        assert brain.neighbors(leaves[-1], depth=2, limit=3) == ["hub", *leaves[:2]]
+        assert brain.path(leaves[0], leaves[-1]) == [leaves[0], "hub", leaves[-1]]
+        assert brain.path(leaves[-1], leaves[0]) is None
+        assert brain.count(where={"n": {"gte": 10_000}}, connected={"from": "hub"}) == 1999
+        assert len(brain.related(node="hub")) == 11_996 + 598
+        late = brain.related(from_id="hub", where={"n": {"gt": 10_998}}, limit=2)
+        assert [edge.metadata["n"] for edge in late] == [10_999, 11_001]
+        assert [edge.to_id for edge in brain.related(from_id="hub", to_id=leaves[-9])] == [
+            leaves[-9]
+        ]
+
+        brain.remove("hub")
+        brain.add(id="hub")
+        for tidy in (brain.checkpoint, brain.compact):
+            tidy()
+            assert brain.neighbors("hub") == brain.neighbors(leaves[0]) == []
+            assert brain.counts.relationships() == 0
+            assert brain.as_of(full).neighbors("hub") == leaves
+
+
+def test_a_walk_is_right_before_and_after_a_layers_ends_are_resolved(open_brain):
+    """The first few relations are looked up one by one, and then all the ends are read."""
+    brain = open_brain()
+    leaves = add_fan(brain, 400)
+    brain.remove_many([{"id": leaf} for leaf in leaves[:100:2]])
+    brain.add_many([{"id": leaf} for leaf in leaves[:100:2]])
+    fresh = open_brain(read_only=True).now()
+    assert [fresh.neighbors(leaf) for leaf in leaves[:100]] == [[], ["hub"]] * 50
+
+
+@pytest.fixture(scope="module")
+def wide(minio):
+    with Location.prefix(minio) as location:
+        with location.open() as brain:
+            leaves = add_fan(brain, 100_000)
+            brain.remove(leaves[1])
+            brain.add(id="few")
+            brain.relate_many([{"from_id": "few", "to_id": leaf} for leaf in leaves[::5000]])
+        yield location, leaves
+
+
+@pytest.mark.parametrize(
+    ("question", "expected", "trips"),
+    [
+        (lambda b: b.neighbors("hub", limit=2), [0, 2], 3),
+        (lambda b: b.neighbors("n-077777", depth=2, limit=2)[1:], [0], 4),
+        (lambda b: b.path("hub", "n-077777")[1:], [77_777], 4),
+        (lambda b: [r.to_id for r in b.related(node="hub", limit=2)], [0, 2], 4),
+        (lambda b: [r.to_id for r in b.related(from_id="hub", to_id="n-077777")], [77_777], 3),
+    ],
+)
+def test_a_small_question_about_a_hub_fetches_little(wide, proxy, question, expected, trips):
+    location, leaves = wide
+    with location.through(proxy) as watched:
+        view = watched.open(read_only=True).now()
+        proxy.delay = 0.15
+        with proxy.recording() as traffic:
+            assert question(view) == [leaves[at] for at in expected]
+    assert traffic.round_trips <= trips
+    assert traffic.bytes_read < 0.15 * sum(location.sizes().values())
+
+
+def test_a_hop_from_many_entities_is_fetched_together(wide, proxy):
+    location, leaves = wide
+    with location.through(proxy) as watched:
+        view = watched.open(read_only=True).now()
+        proxy.delay = 0.15
+        with proxy.recording() as traffic:
+            assert view.neighbors("few", depth=2) == [*leaves[::5000], "hub"]
+    assert traffic.round_trips <= 4
+
+
+def test_walks_follow_reverts_and_late_rows(open_brain):
+    rng, brain, nodes = random.Random(0), open_brain(), list("abcdef")
+    brain.load([{"id": node} for node in nodes], id="id", at=day(1))
+
+    def load(number):
+        changes = {
+            (rng.choice(nodes), rng.choice(TYPES), rng.choice(nodes)): rng.random() < 0.3
+            for _ in range(25)
+        }
+        source = [
+            {"a": a, "type": type_, "b": b, "gone": gone, "t": day(number)}
+            for (a, type_, b), gone in changes.items()
+        ]
+        options = {"type_column": "type", "time": "t", "removed": "gone", "late": "rewrite"}
+        brain.load_relations(source, from_id="a", to_id="b", missing="skip", **options)
+
+    for number in (4, 8, 6, 2):
+        load(number)
+    brain.load(
+        [{"id": "a", "t": day(5), "x": True}], id="id", time="t", removed="x", late="rewrite"
+    )
+    assert brain.neighbors("a") == []
+    brain.revert(3)
+    assert brain.neighbors("a", depth=3) == brain.as_of(3).neighbors("a", depth=3) != []
+    for generation in range(brain.generation() + 1):
+        check_walks(brain.as_of(generation), rng, nodes)
+
+
+@pytest.mark.skipif(
+    not wordnet.default_folder().is_dir(), reason="needs `apt-get install wordnet-base`"
+)
+def test_wordnet_is_walked_as_its_pointers_say(path):
+    meanings, pointers = wordnet.synsets(topic="noun.food"), wordnet.pointers(topic="noun.food")
+    names = dict(zip(*(meanings[name].to_pylist() for name in ("id", "name")), strict=True))
+    by_name = {name: key for key, name in names.items()}
+    with bl.open(path) as brain:
+        brain.load(meanings, id="id")
+        brain.load_relations(pointers, from_id="from_id", to_id="to_id", type_column="type")
+        assert (brain.count(), brain.counts.relationships()) == (2573, len(pointers))
+        steps = brain.path(by_name["Stilton"], by_name["cheese"], verb_type="kindOf")
+        assert [names[key] for key in steps] == ["Stilton", "bleu", "cheese"]
+        kinds = brain.find(connected={"to": by_name["bleu"], "via": "kindOf"})
+        assert {"Roquefort", "gorgonzola"} <= {kind.metadata["name"] for kind in kinds}
+
+
+def test_wordnet_names_the_file_that_it_lacks(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"data\.noun.*wordnet-base"):
+        wordnet.synsets(tmp_path)

@@ -200,25 +200,28 @@ impl Reader {
 
     /// Runs a `find`, and gives its plan with the pages that it read and skipped.
     pub fn explain(&self, find: &Find) -> Result<String> {
-        let plan = DisplayableExecutionPlan::with_metrics(&*self.run_find(find)?.1).indent(false).to_string();
-        if !find.rank.applies() {
-            return Ok(plan);
+        if let Some(plan) = self.run_find(find)?.1 {
+            return Ok(DisplayableExecutionPlan::with_metrics(&*plan).indent(false).to_string());
         }
-        let (mode, exact) = (self.read(|snapshot| Ok(find.rank.mode_in(snapshot)))?, !find.rank.approximate);
+        let filter =
+            self.explain(&Find { select: find.select.clone(), fields: Some(Vec::new()), ..Find::default() })?;
+        let mode = Mode::ALL[self.read(|snapshot| Ok(find.rank.mode_in(snapshot)))? as usize].0;
         Ok(format!(
-            "Search: mode={}, exact={exact}, top={}\n  {plan}",
-            Mode::ALL[mode as usize].0,
+            "Search: mode={mode}, exact={}, top={}\n  {filter}",
+            !find.rank.approximate,
             find.limit.unwrap_or(HITS)
         ))
     }
 
-    fn run_find(&self, find: &Find) -> Result<(Results, Plan)> {
+    /// A search has no plan.
+    fn run_find(&self, find: &Find) -> Result<(Results, Option<Plan>)> {
+        let planned = |(results, plan)| (results, Some(plan));
         find.order.check(find.order_by.as_ref())?;
         find.rank.check(find.order_by.is_some())?;
         let Some(cursor) = &find.cursor else {
             return self.read(|snapshot| match find.rank.applies() {
-                true => self.search_in(snapshot, find, find.offset),
-                false => self.find_in(snapshot, RecordKind::Entity, find, None),
+                true => Ok((self.search_in(snapshot, find, find.offset)?, None)),
+                false => self.find_in(snapshot, RecordKind::Entity, find, None).map(planned),
             });
         };
         if find.offset > 0 {
@@ -233,21 +236,16 @@ impl Reader {
         }
         self.read_at(Some(generation), |snapshot| match &passed {
             _ if snapshot.generation() != generation => Err(Cursor::foreign()),
-            Passed::Hits(count) => self.search_in(snapshot, find, *count),
+            Passed::Hits(count) => Ok((self.search_in(snapshot, find, *count)?, None)),
             Passed::Through(id) => {
                 let last = snapshot.version(RecordKind::Entity, id)?.ok_or_else(Cursor::foreign)?;
                 self.find_in(snapshot, RecordKind::Entity, find, Some(&Block::from_versions(&[last])?))
+                    .map(planned)
             }
         })
     }
 
-    /// A page of a search. Its plan is that of the filter.
-    pub(crate) fn search_in(
-        &self,
-        snapshot: &Snapshot,
-        find: &Find,
-        offset: usize,
-    ) -> Result<(Results, Plan)> {
+    fn search_in(&self, snapshot: &Snapshot, find: &Find, offset: usize) -> Result<Results> {
         let (kind, catalogue, end) =
             (RecordKind::Entity, snapshot.catalogue(), offset.saturating_add(find.limit.unwrap_or(HITS)));
         let question = find.select.bind(snapshot, &catalogue, kind)?;
@@ -261,10 +259,7 @@ impl Reader {
             results.cursor =
                 Some(Cursor(snapshot.generation(), Passed::Hits(end)).encode(&self.lineage(), find)?);
         }
-        Ok((
-            results,
-            Arc::new(ScanExec::new(question.scan(), Output::Rows { columns: Vec::new(), top: None })),
-        ))
+        Ok(results)
     }
 
     /// Where the first `count` rows after an id lie, in order of id.

@@ -6,7 +6,7 @@ mod ranking;
 use brainlake_sql::{Arguments, Error, Result, Text, Value};
 use brainlake_store::Vector;
 pub use duplicates::{DuplicateGroup, Duplicates, FindDuplicates};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::{Find, Reader, Results};
 
@@ -31,9 +31,15 @@ impl Mode {
 #[derive(Clone, Debug, Serialize)]
 pub enum Anchor {
     /// A vector of the brain's dimension.
+    #[serde(serialize_with = "by_hash")]
     Vector(Vector),
     /// The vector of an entity, which is itself left out.
     Entity(Text),
+}
+
+/// A cursor needs only to tell one vector from another.
+fn by_hash<S: Serializer>(vector: &Vector, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(&vector.id())
 }
 
 /// What a `find` ranks by. With no query and no anchor, nothing ranks.

@@ -62,45 +62,52 @@ impl Probe {
         Self { values, step, error }
     }
 
-    /// Gives `visit` each item, with the estimate of the cosine at its place among the codes, and
-    /// the most that the estimate can be off.
+    /// Estimates the cosine with `count` of the codes, the `place` of each being given. `visit` gets
+    /// its number, the estimate, and the most that the estimate can be off.
     #[inline]
-    pub(super) fn scan<T>(
+    pub(super) fn scan(
         &self,
         codes: &Codes,
-        items: impl Iterator<Item = (usize, T)>,
-        visit: impl FnMut(T, f32, f32),
+        count: usize,
+        place: impl Fn(usize) -> usize,
+        visit: impl FnMut(usize, f32, f32),
     ) {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
             #[target_feature(enable = "avx2")]
-            fn wide<T>(
+            fn wide(
                 probe: &Probe,
                 codes: &Codes,
-                items: impl Iterator<Item = (usize, T)>,
-                visit: impl FnMut(T, f32, f32),
+                count: usize,
+                place: impl Fn(usize) -> usize,
+                visit: impl FnMut(usize, f32, f32),
             ) {
-                probe.scan_by(|code, probe| dot_avx2(code, probe), codes, items, visit);
+                probe.scan_by(|code, probe, next| dot_avx2(code, probe, next), codes, count, place, visit);
             }
             // SAFETY: the processor has AVX2.
-            return unsafe { wide(self, codes, items, visit) };
+            return unsafe { wide(self, codes, count, place, visit) };
         }
-        self.scan_by(dot, codes, items, visit);
+        self.scan_by(|code, probe, _| dot(code, probe), codes, count, place, visit);
     }
 
+    /// `dot` is also told of a code that will be wanted soon.
     #[inline(always)]
-    fn scan_by<T>(
+    fn scan_by(
         &self,
-        dot: impl Fn(&[i8], &[i16]) -> i32,
+        dot: impl Fn(&[i8], &[i16], *const i8) -> i32,
         codes: &Codes,
-        items: impl Iterator<Item = (usize, T)>,
-        mut visit: impl FnMut(T, f32, f32),
+        count: usize,
+        place: impl Fn(usize) -> usize,
+        mut visit: impl FnMut(usize, f32, f32),
     ) {
-        let dimension = self.values.len();
-        for (at, item) in items {
+        /// How many bytes of codes should be on their way from memory.
+        const AHEAD: usize = 4096;
+        let (dimension, ahead) = (self.values.len(), AHEAD.div_ceil(self.values.len()));
+        for number in 0..count {
+            let (at, next) = (place(number), place((number + ahead).min(count - 1)));
             let ([scale, error], code) = (codes.bounds[at], &codes.bytes[at * dimension..][..dimension]);
-            let estimate = dot(code, &self.values) as f32 * self.step * scale;
-            visit(item, estimate, error + self.error * (1.0 + error) + SLACK);
+            let sum = dot(code, &self.values, codes.bytes.as_ptr().wrapping_add(next * dimension));
+            visit(number, sum as f32 * self.step * scale, error + self.error * (1.0 + error) + SLACK);
         }
     }
 }
@@ -113,14 +120,13 @@ fn dot(code: &[i8], probe: &[i16]) -> i32 {
 #[cfg(target_arch = "x86_64")]
 #[inline]
 #[target_feature(enable = "avx2")]
-fn dot_avx2(code: &[i8], probe: &[i16]) -> i32 {
+fn dot_avx2(code: &[i8], probe: &[i16], mut next: *const i8) -> i32 {
     use std::arch::x86_64::*;
-    /// The processor's own reading ahead stops at each page of memory.
-    const AHEAD: usize = 3072;
     let ((code, code_rest), (probe, probe_rest)) = (code.as_chunks::<32>(), probe.as_chunks::<32>());
     let mut sums = [_mm256_setzero_si256(); 2];
     for (code, probe) in code.iter().zip(probe) {
-        _mm_prefetch::<_MM_HINT_T0>(code.as_ptr().wrapping_add(AHEAD));
+        _mm_prefetch::<_MM_HINT_T0>(next);
+        next = next.wrapping_add(32);
         for (half, sum) in sums.iter_mut().enumerate() {
             let (code, probe) = (code[half * 16..].as_ptr(), probe[half * 16..].as_ptr());
             // SAFETY: each points at 16 or more values, and the loads need no alignment.
@@ -128,6 +134,7 @@ fn dot_avx2(code: &[i8], probe: &[i16]) -> i32 {
             *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(_mm256_cvtepi8_epi16(code), probe));
         }
     }
+    _mm_prefetch::<_MM_HINT_T0>(next.wrapping_sub(1));
     let sum = _mm256_add_epi32(sums[0], sums[1]);
     let sum = _mm_add_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
     let sum = _mm_add_epi32(sum, _mm_shuffle_epi32::<0b1110>(sum));
@@ -152,14 +159,21 @@ mod tests {
             }
             let codes = Codes::of(vectors.iter().map(Vec::as_slice));
             for query in &vectors {
-                let check = |other: &Vec<f32>, estimate: f32, error: f32| {
+                let check = |at: usize, estimate: f32, error: f32| {
                     assert!(
-                        (cosine(query, norm(query), other) - f64::from(estimate)).abs() <= f64::from(error)
+                        (cosine(query, norm(query), &vectors[at]) - f64::from(estimate)).abs()
+                            <= f64::from(error)
                     );
                     assert!(dimension > 384 || error < 0.05);
                 };
-                Probe::new(query).scan(&codes, vectors.iter().enumerate(), check);
-                Probe::new(query).scan_by(dot, &codes, vectors.iter().enumerate(), check);
+                Probe::new(query).scan(&codes, vectors.len(), |at| at, check);
+                Probe::new(query).scan_by(
+                    |code, probe, _| dot(code, probe),
+                    &codes,
+                    vectors.len(),
+                    |at| at,
+                    check,
+                );
             }
         }
     }

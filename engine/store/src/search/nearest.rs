@@ -50,6 +50,17 @@ impl<'a> Run<'a> {
         &links[start..end]
     }
 
+    /// Those of some links that count. A filter's verdicts cannot be foreseen, so nothing branches on them.
+    fn counting(&self, links: &[(u32, u32)]) -> Vec<(u32, u32)> {
+        let (mut kept, mut count) = (links.to_vec(), 0);
+        for link in links {
+            kept[count] = *link;
+            count += usize::from(self.allowed.has(link.1));
+        }
+        kept.truncate(count);
+        kept
+    }
+
     /// Cuts the links into some rows of a set at its pages, and leaves out those that do not count.
     fn stretches(&'a self, set: usize, page_rows: usize, rows: &Range<usize>, all: &mut Vec<Stretch<'a>>) {
         let mut rest = self.links_into(set, rows);
@@ -117,15 +128,22 @@ impl Snapshot {
         )?;
         finalists.narrow();
 
-        let (slots, places): (Vec<Slot>, Vec<Located>) =
-            finalists.items.into_iter().map(|(.., item)| item).unzip();
-        if query_norm == 0.0 {
-            places.into_iter().for_each(|place| best.offer(0.0, 0.0, place));
-        } else {
+        // The likeliest come first, as their scores rule out many of the rest. On object storage
+        // that would cost a round trip, which is dearer than the reads that it saves.
+        finalists.items.sort_unstable_by(|a, b| (b.0 + b.1).total_cmp(&(a.0 + a.1)));
+        let likeliest = if self.is_remote() { 0 } else { cut.count.min(finalists.items.len()) };
+        for round in <[_; 2]>::from(finalists.items.split_at(likeliest)) {
+            let (slots, places): (Vec<Slot>, Vec<Located>) =
+                round.iter().filter(|item| item.1 >= best.cut.floor).map(|item| item.2).unzip();
+            if query_norm == 0.0 {
+                places.into_iter().for_each(|place| best.offer(0.0, 0.0, place));
+                continue;
+            }
             pool.visit(&slots, |at, bytes| {
                 let score = cosine(query, query_norm, &floats(bytes).collect::<Vec<_>>());
                 best.offer(score, score, places[at]);
             })?;
+            best.narrow();
         }
         best.finish(self)
     }
@@ -197,14 +215,16 @@ impl Snapshot {
                     None => VectorSet::codes(&[page(&wave[at])])?.remove(0),
                 };
                 let first = wave[at].page * sets[set].page_rows();
-                let links = links
-                    .iter()
-                    .filter(|link| run.allowed.has(link.1))
-                    .map(|link| (link.0 as usize - first, link));
-                probe.scan(&codes, links, |link, estimate, error| {
-                    let item = ((set, link.0), Located::new(run.at, link.1 as usize));
-                    finalists.offer((estimate - error).into(), (estimate + error).into(), item)
-                });
+                let links = run.counting(links);
+                probe.scan(
+                    &codes,
+                    links.len(),
+                    |at| links[at].0 as usize - first,
+                    |at, estimate, error| {
+                        let item = ((set, links[at].0), Located::new(run.at, links[at].1 as usize));
+                        finalists.offer((estimate - error).into(), (estimate + error).into(), item)
+                    },
+                );
                 Ok(())
             };
             let (cut, bytes) =
@@ -231,11 +251,13 @@ impl Snapshot {
             let pages: Vec<_> =
                 wave.iter().map(|rows| page(&rows[0])).map(|(set, page)| (&*sets[set], page)).collect();
             for ((rows, codes), (set, _)) in wave.iter().zip(VectorSet::codes(&pages)?).zip(pages) {
+                let page_rows = set.page_rows();
                 probe.scan(
                     &codes,
-                    rows.iter().map(|item| (item.0.1 as usize % set.page_rows(), *item)),
-                    |item, estimate, error| {
-                        all.offer((estimate - error).into(), (estimate + error).into(), item)
+                    rows.len(),
+                    |at| rows[at].0.1 as usize % page_rows,
+                    |at, estimate, error| {
+                        all.offer((estimate - error).into(), (estimate + error).into(), rows[at])
                     },
                 );
             }

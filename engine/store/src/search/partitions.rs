@@ -42,7 +42,7 @@ pub(super) struct Partitions {
 /// The places of some codes with their estimates, in order of place.
 fn estimates(probe: &Probe, codes: &Codes) -> Vec<(f32, usize)> {
     let mut all = Vec::with_capacity(codes.bounds.len());
-    probe.scan(codes, (0..codes.bounds.len()).map(|at| (at, at)), |at, estimate, _| all.push((estimate, at)));
+    probe.scan(codes, codes.bounds.len(), |at| at, |at, estimate, _| all.push((estimate, at)));
     all
 }
 

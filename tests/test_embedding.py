@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import brainlake as bl
+import made_up_model
 from support import WAIT, day, ids, refused, rows, tally
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -198,3 +199,27 @@ def test_the_default_model_finds_by_meaning_and_words_beyond_its_window(path):
     for other in ("some/other-model", Letters()):
         with pytest.raises(bl.BadQueryParameterError, match=MINILM):
             bl.open(path, embedder=other)
+
+
+def test_a_folder_is_recorded_and_told_by_what_it_holds(path, tmp_path, monkeypatch):
+    def folder(name, changes=None):
+        for file, content in made_up_model.model_files(changes).items():
+            (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / file).write_bytes(content)
+        return tmp_path / name
+
+    monkeypatch.chdir(folder("first"))
+    with bl.open(path, embedder=".") as brain:
+        brain.add("a b c", id="x")
+    monkeypatch.chdir(tmp_path)
+    for embedder in ("default", folder("copy")):
+        with bl.open(path, embedder=embedder) as brain:
+            assert brain.embed("a b c") == vector(brain, "x")
+
+    weights = {name: -values for name, values in made_up_model.WEIGHTS.items()}
+    retrained = {"model.safetensors": made_up_model.safetensors(weights)}
+    with pytest.raises(bl.BadQueryParameterError, match="another model"):
+        bl.open(path, embedder=folder("other", retrained))
+    folder("first", retrained)
+    with bl.open(path) as brain, refused(brain, bl.BadQueryParameterError, "another model"):
+        brain.add("d")

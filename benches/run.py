@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cold
 import interrupt
+import late
 import reads
 import report
 import sources
@@ -23,7 +24,7 @@ from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
-_NAMES = [*WORKLOADS, "s3"]
+_NAMES = [*WORKLOADS, "late", "s3"]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -40,6 +41,13 @@ def measure_s3(cache: Path, only: str) -> str:
     with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
         parts = s3.measure(Path(folder), partial(_wanted, "s3", only))
     return "\n\n".join(["### s3", *parts]) if parts else ""
+
+
+def measure_late(cache: Path, only: str) -> str:
+    """Return the section on late rows, relations and reverts, or nothing if no row was wanted."""
+    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
+        parts = late.measure(Path(folder), partial(_wanted, "late", only))
+    return "\n\n".join(["### late", *parts]) if parts else ""
 
 
 def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
@@ -114,6 +122,8 @@ def main() -> None:
         try:
             if name == "s3":
                 section = measure_s3(cache, arguments.only)
+            elif name == "late":
+                section = measure_late(cache, arguments.only)
             else:
                 section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
         except DisagreementError as error:

@@ -4,9 +4,11 @@ from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import brainlake as bl
+import flights
 from support import day, found, refused, rows, tally
 
 ENDS = {"from_id": "from", "to_id": "to"}
@@ -235,7 +237,9 @@ def test_a_dry_run_gives_the_true_report_on_a_read_only_handle(abc, open_brain):
     foreseen = [
         handle.load(batch, id="id", snapshot=True, dry_run=True) for handle in (reader, abc)
     ]
-    assert (abc.generation(), "n" in str(abc.schema().to_pylist()).split("'")) == (1, False)
+    with refused(abc, bl.UnresolvableFieldError):
+        abc.count(where={"n": 1})
+    assert abc.generation() == 1
     with refused(reader, bl.ValidationRefusedError, "id_prefix"):
         reader.load(batch, id="id", type="other", dry_run=True)
     with refused(reader, bl.ReadOnlyError):
@@ -288,3 +292,16 @@ def test_a_load_larger_than_memory_is_rewritten_piece_by_piece(path):
         assert rows(brain.sql("SELECT count(DISTINCT system.id) FROM relation_versions")) == [
             (count,)
         ]
+
+
+def test_flights_to_airports_that_are_not_listed_are_skipped(path):
+    changes = flights.changes()
+    scheduled = changes.filter(pc.equal(changes["status"], "scheduled")).select(["id", "dest"])
+    with bl.open(path) as brain:
+        brain.load(flights.data_file("airports.csv"), id="faa", columns=[])
+        sources = [
+            bl.Entities(scheduled, id="id", type="flight"),
+            bl.Relations(scheduled, from_id="id", to_id="dest", missing="skip"),
+        ]
+        report = brain.load_many(sources, dry_run=True)
+    assert (report.skipped, report.added) == (7602, 2 * 336_776 - 7602)

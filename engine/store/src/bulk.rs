@@ -33,8 +33,24 @@ impl Snapshot {
             return Ok(vec![None; count]);
         }
         self.prefetch_ids(kind, (0..count).filter_map(&wanted))?;
-        let locate = |at| wanted(at).map_or(Ok(None), |(id, generation)| self.locate(kind, id, generation));
-        in_steps(count, |step| step.map(locate).collect())
+        in_steps(count, |step| {
+            let mut segments: Vec<_> =
+                self.segments(kind).rev().map(|(run, segment)| (run, segment, None)).collect();
+            let mut locate = |(id, generation): (&str, Generation)| {
+                if let Some((row, _)) = self.shelf.tail.find(kind, id, generation.min(self.generation)) {
+                    return Ok(Some(Located::new(self.shelf.layers.len(), row as usize)));
+                }
+                let generation = generation.min(self.stored());
+                for (run, segment, page) in segments.iter_mut().filter(|held| held.1.may_hold(id, generation))
+                {
+                    if let Some(entry) = segment.touch.newest_holding(id, generation, page)? {
+                        return Ok(Some(Located::new(*run, entry.row as usize)));
+                    }
+                }
+                Ok(None)
+            };
+            step.map(|at| wanted(at).map_or(Ok(None), &mut locate)).collect()
+        })
     }
 
     /// Where the live relations lie whose keys start with each of `count` prefixes, each as of its own

@@ -23,6 +23,13 @@ use super::{
 use crate::mint_id;
 
 fn intern(parts: &[Column]) -> Result<(UInt32Array, Arc<StringArray>)> {
+    // Ids that have just been minted are in order already.
+    if let [Column::Text(ids)] = parts
+        && ids.null_count() == 0
+        && ids.iter().is_sorted_by(|a, b| a < b)
+    {
+        return Ok((UInt32Array::from_iter_values(0..ids.len() as u32), Arc::new(ids.clone())));
+    }
     match Column::intern(parts, usize::MAX)? {
         Some(Column::Codes(codes, texts)) => Ok((codes, texts)),
         _ => Err(Error::internal("ids are not interned")),
@@ -38,9 +45,11 @@ pub(super) struct Ends<'a> {
 }
 
 impl<'a> Ends<'a> {
-    pub(super) fn new(piece: &Piece, lives: &'a Lives) -> Result<Self> {
+    /// A piece keeps its ends once they are worked out.
+    pub(super) fn new(piece: &mut Piece, lives: &'a Lives) -> Result<Self> {
         let side = |end: usize| Column::from_texts(piece.ids.iter().map(|key| Some(Key(key?).parts()[end])));
-        let (codes, ids) = intern(&[side(0)?, side(1)?])?;
+        let known = piece.ends.clone().map_or_else(|| intern(&[side(0)?, side(1)?]), Ok)?;
+        let (codes, ids) = piece.ends.insert(known).clone();
         Ok(Self { codes, lives: ids.iter().flatten().map(|id| lives.of(id)).collect(), ids })
     }
 
@@ -224,7 +233,7 @@ impl Resolver<'_> {
         let removes = merge::removals(&block)?;
 
         let mut linker = Linker {
-            ends: Ends::new(&piece, lives)?,
+            ends: Ends::new(&mut piece, lives)?,
             threads: Vec::new(),
             named: stored.len(),
             holders,

@@ -4,7 +4,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
-    array::{Array, StringArray},
+    array::{Array, StringArray, UInt32Array},
     buffer::{BooleanBuffer, ScalarBuffer},
 };
 use brainlake_sql::{Error, Generation, RecordKind, Result, Stamp, time};
@@ -51,6 +51,8 @@ pub(super) struct Piece {
     pub late: Vec<u32>,
     /// The relations that lack an end, each with whether that is its target.
     pub missing: Vec<(u32, bool)>,
+    /// For relations, the ids at their [`Ends`].
+    pub ends: Option<(UInt32Array, Arc<StringArray>)>,
     sources: Column,
 }
 
@@ -169,9 +171,21 @@ impl Resolver<'_> {
             replays: (0..births.ints().len()).map(|row| births.int(row).unwrap_or(0)).collect(),
         };
         let (codes, late, missing) = (codes.values().clone(), Vec::new(), Vec::new());
-        let mut piece =
-            Piece { kind, block, codes, ids, whole, removes, times, order, late, missing, sources };
-        let ends = (kind == RecordKind::Relation).then(|| Ends::new(&piece, lives)).transpose()?;
+        let mut piece = Piece {
+            kind,
+            block,
+            codes,
+            ids,
+            whole,
+            removes,
+            times,
+            order,
+            late,
+            missing,
+            ends: None,
+            sources,
+        };
+        let ends = (kind == RecordKind::Relation).then(|| Ends::new(&mut piece, lives)).transpose()?;
         ends.as_ref().map_or(Ok(()), |ends| ends.drop_missing(self, &mut piece))?;
         self.drop_duplicates(&mut piece, exact)?;
         self.drop_held(&mut piece, ends.as_ref())?;

@@ -137,8 +137,22 @@ impl Index {
 
     /// The key's newest entry at or before a generation.
     pub(crate) fn newest(&self, key: &str, generation: Generation) -> Result<Option<Entry>> {
+        self.newest_holding(key, generation, &mut None)
+    }
+
+    /// The same for a caller who keeps the page last used, since its next key may well be there too.
+    #[inline]
+    pub(crate) fn newest_holding(
+        &self,
+        key: &str,
+        generation: Generation,
+        held: &mut Option<(usize, Arc<IndexPage>)>,
+    ) -> Result<Option<Entry>> {
         let Some(page) = self.pages_through(key, generation)?.checked_sub(1) else { return Ok(None) };
-        let page = self.page(page)?;
+        let (_, page) = match held.take() {
+            Some(same) if same.0 == page => held.insert(same),
+            _ => held.insert((page, self.page(page)?)),
+        };
         let entries = page.of(key);
         Ok(entries[..entries.partition_point(|entry| entry.born <= generation)].last().copied())
     }

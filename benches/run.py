@@ -14,17 +14,19 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import cold
+import graph
 import interrupt
 import late
 import reads
 import report
 import sources
+import wordnet
 import writes
 from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
-_NAMES = [*WORKLOADS, "late", "s3"]
+_NAMES = [*WORKLOADS, "late", "graph", "embedding", "s3"]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -48,6 +50,21 @@ def measure_late(cache: Path, only: str) -> str:
     with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
         parts = late.measure(Path(folder), partial(_wanted, "late", only))
     return "\n\n".join(["### late", *parts]) if parts else ""
+
+
+def measure_embedding(only: str) -> str:
+    """Return the embedding section of the report, or nothing if no row was wanted."""
+    import embedding  # Here, so that the other workloads run without tests/.
+
+    parts = embedding.measure(partial(_wanted, "embedding", only))
+    return "\n\n".join(["### embedding", *parts]) if parts else ""
+
+
+def measure_graph(cache: Path, only: str) -> str:
+    """Return the graph section of the report, or nothing if no row was wanted."""
+    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
+        parts = graph.measure(Path(folder), partial(_wanted, "graph", only))
+    return "\n\n".join(["### graph", *parts]) if parts else ""
 
 
 def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
@@ -102,6 +119,10 @@ def parse_arguments() -> argparse.Namespace:
             parser.error("the s3 workload needs its peers: pip install --group bench")
         if not find_spec("s3_proxy"):
             parser.error("the s3 workload needs tests/ on PYTHONPATH")
+    if "embedding" in arguments.workloads and not find_spec("onnx_model"):
+        parser.error("the embedding workload needs tests/ on PYTHONPATH")
+    if {"graph", "embedding"} & {*arguments.workloads} and not wordnet.default_folder().is_dir():
+        parser.error("the graph and embedding workloads need WordNet: apt-get install wordnet-base")
     if arguments.commits < 10:
         parser.error("--commits must be at least 10, to compare the first tenth with the last")
     if arguments.output and not arguments.output.parent.is_dir():
@@ -124,6 +145,10 @@ def main() -> None:
                 section = measure_s3(cache, arguments.only)
             elif name == "late":
                 section = measure_late(cache, arguments.only)
+            elif name == "graph":
+                section = measure_graph(cache, arguments.only)
+            elif name == "embedding":
+                section = measure_embedding(arguments.only)
             else:
                 section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
         except DisagreementError as error:

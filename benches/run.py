@@ -26,7 +26,7 @@ from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
-_NAMES = [*WORKLOADS, "late", "graph", "embedding", "s3"]
+_NAMES = [*WORKLOADS, "late", "graph", "embedding", "search", "s3"]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -65,6 +65,15 @@ def measure_graph(cache: Path, only: str) -> str:
     with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
         parts = graph.measure(Path(folder), partial(_wanted, "graph", only))
     return "\n\n".join(["### graph", *parts]) if parts else ""
+
+
+def measure_search(cache: Path, only: str) -> str:
+    """Return the search section of the report, or nothing if no row was wanted."""
+    import search  # Here, so that the other workloads run without its peers.
+
+    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
+        parts = search.measure(Path(folder), partial(_wanted, "search", only))
+    return "\n\n".join(["### search", *parts]) if parts else ""
 
 
 def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
@@ -121,8 +130,11 @@ def parse_arguments() -> argparse.Namespace:
             parser.error("the s3 workload needs tests/ on PYTHONPATH")
     if "embedding" in arguments.workloads and not find_spec("onnx_model"):
         parser.error("the embedding workload needs tests/ on PYTHONPATH")
-    if {"graph", "embedding"} & {*arguments.workloads} and not wordnet.default_folder().is_dir():
-        parser.error("the graph and embedding workloads need WordNet: apt-get install wordnet-base")
+    if "search" in arguments.workloads and not all(map(find_spec, ("faiss", "lancedb"))):
+        parser.error("the search workload needs its peers: pip install --group bench")
+    reads_wordnet = sorted({"graph", "embedding", "search"} & {*arguments.workloads})
+    if reads_wordnet and not wordnet.default_folder().is_dir():
+        parser.error(f"the {reads_wordnet[0]} workload needs WordNet: apt-get install wordnet-base")
     if arguments.commits < 10:
         parser.error("--commits must be at least 10, to compare the first tenth with the last")
     if arguments.output and not arguments.output.parent.is_dir():
@@ -145,6 +157,8 @@ def main() -> None:
                 section = measure_s3(cache, arguments.only)
             elif name == "late":
                 section = measure_late(cache, arguments.only)
+            elif name == "search":
+                section = measure_search(cache, arguments.only)
             elif name == "graph":
                 section = measure_graph(cache, arguments.only)
             elif name == "embedding":

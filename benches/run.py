@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cold
 import graph
+import history
 import interrupt
 import late
 import reads
@@ -84,10 +85,14 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
         sources.load,
         reads.scans,
         reads.diff,
+        history.timeline,
+        history.lookup,
+        history.spans,
         cold.first_answer,
         cold.query_memory,
         reads.get,
         reads.history,
+        history.defined,
         partial(writes.commit, count=commits),
         interrupt.stops,
     )

@@ -163,3 +163,22 @@ def test_a_saved_tally_is_backed_up_swept_and_can_be_lost(large, open_brain, pat
     (saved,) = (path / "aggregates").iterdir()
     saved.write_bytes(saved.read_bytes()[::-1])
     assert rows(open_brain().query_aggregate("totals")) == [*large, ("s9", 1.0, 1)]
+
+
+def test_find_gives_the_groups_as_measurements(brain):
+    brain.add_many([{"metadata": {"shop": [1, "a"][at % 2], "amount": at}} for at in range(4)])
+    brain.define_aggregate("totals", group_by=["shop", "system.type"], metrics=TOTAL)
+    brain.add(metadata={"shop": 1, "amount": 10})
+    first, second = brain.find(aggregate="totals", order_by="total", order="desc")
+    assert (first.type, first.score, first.id) == ("measurement", 1.0, 'totals:[1,"thing"]')
+    assert first.metadata == {
+        "__aggregate": "totals",
+        "shop": 1,
+        "system_type": "thing",
+        "total": 12,
+    }
+    assert second.metadata["shop"] == "a"
+    then = brain.as_of(1).find(aggregate="totals", where={"total": {"lt": 3}}, fields=["total"])
+    assert then.to_pylist() == [{"system.id": first.id, "total": 2}]
+    with refused(brain, bl.BadQueryParameterError, "define_aggregate"):
+        brain.find(aggregate="totals", type="thing")

@@ -79,7 +79,11 @@ def test_the_blizzard_adds_and_modifies_flights(year):
 
 
 def test_the_busiest_hour_has_190_flights_in_the_air(year):
-    assert year.as_of(utc(2013, 4, 4)).count(where={"status": "departed"}) == 190
+    options = {"start": "2013-01-01", "end": "2014-01-01", "where": {"status": "departed"}}
+    hours = rows(year.timeline(every="1h", **options))
+    time, generation, count = max(hours, key=lambda hour: hour[2])
+    assert (len(hours), time, count) == (8761, utc(2013, 4, 4), 190)
+    assert year.as_of(generation).count(where=options["where"]) == 190
 
 
 def test_february_overlaps_january(brain, changes):
@@ -98,3 +102,12 @@ def test_every_weather_reading_is_a_version(brain):
     report = brain.load(flights.weather(), id="origin", type="weather", time="time_hour")
     assert (tally(report), report.generation) == ((3, 26_112, 0, 0), 8714)
     assert sum(len(brain.history(airport)) for airport in ("EWR", "JFK", "LGA")) == 26_115
+    assert len(brain.spans("visib")) == 3446
+
+
+def test_each_departure_gets_the_weather_of_its_moment(changes):
+    departures = changes.filter(pc.field("status") == "departed")
+    with bl.open("memory://") as brain:
+        brain.load(flights.weather(), id="origin", type="weather", time="time_hour")
+        joined = brain.lookup(departures, id="origin", time="time", fields=["visib"]).to_arrow()
+    assert (len(joined), len(joined.filter(pc.field("visib") < 1))) == (328_521, 3534)

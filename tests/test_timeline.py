@@ -186,3 +186,37 @@ def test_an_answer_too_large_for_the_memory_limit_is_refused():
         assert len(brain.timeline(points=100_000)) == 100_000
         with refused(brain, bl.LimitExceededError, "memory_limit"):
             brain.timeline(points=100_000, group_by="system.id")
+
+
+def test_after_a_rewrite_the_reads_over_time_answer_as_if_nothing_had_been_late():
+    rng = random.Random(6)
+    changes = [
+        {"id": f"e{rng.randrange(6)}", "time": START - timedelta(hours=at), "x": rng.randrange(3)}
+        | {"gone": rng.random() < 0.15}
+        for at in range(1, 80)
+    ]
+    options = {"id": "id", "time": "time", "removed": "gone"}
+    # A late row before a removal would bring back one that was dropped as writing nothing.
+    late = [row for row in changes if row["id"] in ("e0", "e1")]
+
+    def answers(reader):
+        counts = reader.timeline(every="2h", group_by="x").to_arrow()
+        return (
+            counts.drop_columns("system.generation").to_pylist(),
+            rows(reader.spans("x")),
+            rows(reader.lookup(changes, id="id", time="time", prefix="_")),
+            rows(reader.query_aggregate("by x")),
+        )
+
+    with bl.open("memory://") as whole, bl.open("memory://") as parts:
+        for brain in (whole, parts):
+            brain.define_aggregate("by x", group_by="x")
+        whole.load(changes, **options)
+        parts.load([row for row in changes if row not in late], **options)
+        then, before = parts.now(), answers(parts)
+        for key in ("e0", "e1"):
+            parts.load([row for row in late if row["id"] == key], late="rewrite", **options)
+        assert answers(parts) == answers(whole)
+        assert answers(parts.now().with_([{"op": "add", "type": "other"}]))[1] == answers(whole)[1]
+        assert answers(then) == before
+        assert rows(then.with_([{"op": "add", "type": "other"}]).spans("x")) == before[1]

@@ -213,6 +213,7 @@ class Reader:
         offset: int = 0,
         cursor: str | None = None,
         fields: _Names | None = None,
+        aggregate: str | None = None,
         include_vectors: bool = False,
         include_internal: bool = False,
         include_system: bool = False,
@@ -227,6 +228,7 @@ class Reader:
             order_by: A field. Ties go by id, and nulls come last in either order.
             cursor: An earlier answer's `cursor`, to go on from there at the same generation.
             fields: The fields to read, beside the id. By default, all.
+            aggregate: Find among this defined aggregate's groups, as "measurement" entities.
 
         Raises:
             UnresolvableFieldError: No row has ever carried a field that was named.
@@ -444,6 +446,34 @@ class Reader:
             start: The first moment. By default, the moments just cover all history.
             end: The last moment, which is included.
             timezone: The grid's calendar, and that of a `start` or `end` with no offset.
+        """
+
+    def lookup(
+        self,
+        source: _ArrowStream | Iterable[_Dict] | _Url,
+        *,
+        id: _Names,
+        time: str,
+        id_prefix: str = "",
+        fields: _Names | None = None,
+        exclusive: bool = False,
+        tolerance: str | timedelta | float | None = None,
+        prefix: str = "",
+        timezone: str = "UTC",
+        csv: _Csv | None = None,
+        time_format: str | Mapping[str, str] | None = None,
+        storage_options: _StorageOptions | None = None,
+    ) -> Table:
+        """The point-in-time join: a source's rows, each with its entity as of the row's time.
+
+        It adds the `fields` and `system.validFrom`, which are null where the entity was unborn or
+        removed. The source, its ids and its times are read as `load` reads them.
+
+        Args:
+            fields: By default, the metadata of the types that the ids have.
+            exclusive: Leave out what was written in the row's own millisecond.
+            tolerance: Give nulls where the last write is older than this, such as "90m".
+            prefix: Put before the name of each added column.
         """
 
     def spans(

@@ -121,9 +121,9 @@ impl Reader {
 
     /// The entities that match. Ties go by id, and nulls come last in either order. With a
     /// `query` or a `vector`, the best ten of them by default.
-    #[pyo3(signature = (query = None, *, vector = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, include_vectors = None, include_internal = None, include_system = None, mode = None, threshold = None, approximate = None))]
+    #[pyo3(signature = (query = None, *, vector = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, order_by = None, order = None, limit = None, offset = None, cursor = None, fields = None, aggregate = None, include_vectors = None, include_internal = None, include_system = None, mode = None, threshold = None, approximate = None))]
     #[pyo3(
-        text_signature = "($self, query=None, *, vector=None, where=None, type=None, subtype=None, service=None, connected=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, include_vectors=False, include_internal=False, include_system=False, mode=None, threshold=None, approximate=False)"
+        text_signature = "($self, query=None, *, vector=None, where=None, type=None, subtype=None, service=None, connected=None, order_by=None, order='asc', limit=None, offset=0, cursor=None, fields=None, aggregate=None, include_vectors=False, include_internal=False, include_system=False, mode=None, threshold=None, approximate=False)"
     )]
     fn find<'py>(
         &self,
@@ -141,6 +141,7 @@ impl Reader {
         offset: Given,
         cursor: Given,
         fields: Given,
+        aggregate: Given,
         include_vectors: Given,
         include_internal: Given,
         include_system: Given,
@@ -163,6 +164,7 @@ impl Reader {
                 offset,
                 cursor,
                 fields,
+                aggregate,
                 include_internal,
                 include_system,
                 include_vectors,

@@ -56,7 +56,7 @@ pub use record::{Entity, Record, Relation};
 pub use search::{Anchor, DuplicateGroup, Duplicates, FindDuplicates, Mode, Rank};
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
-pub use time::{Diff, History, IdChanges, Point, Spans, Touched, Version};
+pub use time::{Diff, History, IdChanges, Lookup, Point, Spans, Touched, Version};
 pub use write::{Content, IfExists, Op, mint_id};
 
 /// The major version of the Brainy API contract that brainlake follows.

@@ -56,7 +56,7 @@ impl Snapshot {
     /// The first instant that means a generation which is kept, and the stamp of the newest. There
     /// must be one.
     pub fn stamp_range(&self) -> Result<(Stamp, Stamp)> {
-        let (oldest, newest) = (self.horizon().max(1), self.stamp(self.generation)?);
+        let (oldest, newest) = (self.line_start(), self.stamp(self.generation)?);
         let stretches = self.stretches()?;
         let later =
             stretches.iter().find(|stretch| stretch.first >= oldest).map_or(newest, |stretch| stretch.least);

@@ -66,7 +66,7 @@ pub(super) fn with_roles(fields: impl Iterator<Item = Field>, keys: usize) -> im
 /// The columns of an aggregate's answer.
 struct Answer(SchemaRef);
 
-fn is_json(field: &Field) -> bool {
+pub(super) fn is_json(field: &Field) -> bool {
     field.extension_type_name().is_some()
 }
 

@@ -2,6 +2,7 @@
 
 mod answer;
 mod defined;
+mod measurements;
 mod timeline;
 
 use std::sync::Arc;

@@ -28,6 +28,7 @@ use brainlake_store::runtime::{Task, Unit, check};
 pub use options::{Load, LoadEnds, Loading};
 use plan::{Input, Plan};
 use rows::Intake;
+pub(crate) use rows::no_column;
 use spool::Spool;
 use vectors::Vectors;
 

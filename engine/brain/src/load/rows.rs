@@ -70,7 +70,7 @@ pub(super) struct Intake<'a> {
     unmet: Vec<&'a Text>,
 }
 
-pub(super) fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str>>) -> Error {
+pub(crate) fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str>>) -> Error {
     let present: Vec<String> = present.take(30).map(|name| format!("{:?}", name.as_ref())).collect();
     Error::argument(
         format!("the source has no column {name:?}"),

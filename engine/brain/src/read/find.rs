@@ -49,6 +49,8 @@ pub struct Find {
     pub cursor: Option<String>,
     /// Gives only these fields, and the id.
     pub fields: Option<Vec<Text>>,
+    /// Finds among the groups of this defined aggregate, as entities of the type `measurement`.
+    pub aggregate: Option<Text>,
     /// Gives each entity's vector too.
     pub include_vectors: bool,
 }
@@ -102,6 +104,7 @@ impl Find {
             offset: given.count("offset")?.unwrap_or(0),
             cursor: given.text("cursor")?.map(|cursor| cursor.to_string()),
             fields: given.texts("fields")?,
+            aggregate: given.text("aggregate")?,
             include_vectors: given.flag("include_vectors")?,
         })
     }
@@ -195,11 +198,20 @@ impl Reader {
 
     /// The entities that match. A query that cannot be answered is an error, never an empty answer.
     pub fn find(&self, find: &Find) -> Result<Results> {
-        self.run_find(find).map(|(results, _)| results)
+        match &find.aggregate {
+            Some(name) => self.measurements(name, find),
+            None => self.run_find(find).map(|(results, _)| results),
+        }
     }
 
     /// Runs a `find`, and gives its plan with the pages that it read and skipped.
     pub fn explain(&self, find: &Find) -> Result<String> {
+        if find.aggregate.is_some() {
+            return Err(Error::argument(
+                "a defined aggregate is read from its tally, with no plan",
+                "leave out aggregate",
+            ));
+        }
         if let Some(plan) = self.run_find(find)?.1 {
             return Ok(DisplayableExecutionPlan::with_metrics(&*plan).indent(false).to_string());
         }

@@ -3,6 +3,7 @@
 mod changes;
 mod diff;
 mod history;
+mod join;
 mod log;
 mod spans;
 mod tags;
@@ -11,6 +12,7 @@ use brainlake_sql::{Error, Generation, Result, Stamp, Text, Value, time};
 use brainlake_store::Snapshot;
 pub use diff::{Diff, IdChanges, Touched};
 pub use history::{History, Version};
+pub use join::Lookup;
 pub use spans::Spans;
 pub(crate) use tags::{check_label, unknown};
 

@@ -320,3 +320,22 @@ def test_a_failed_download_loads_nothing_and_shows_no_secret(brain, site, route,
     with refused(brain, error, f"{site}/{route}") as caught:
         brain.load(f"http://me:hunter2@{site}/{route}?{query}", id="id")
     assert "hunter2" not in repr(vars(caught.value)) + str(caught.value)
+
+
+@pytest.mark.parametrize("compression", [None, "lz4", "zstd"])
+@pytest.mark.parametrize("writer", [pa.ipc.new_file, pa.ipc.new_stream], ids=["file", "stream"])
+def test_no_length_in_an_arrow_file_is_taken_on_trust(tmp_path, writer, compression):
+    table = pa.table({"id": ["a", "b"] * 40, "kind": pa.array(["x"] * 80).dictionary_encode()})
+    sink, path = pa.BufferOutputStream(), tmp_path / "rows.arrow"
+    with writer(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as out:
+        out.write_table(table)
+    content, outcomes = sink.getvalue().to_pybytes(), set()
+    with bl.open("memory://") as brain:
+        # The sixth byte of any word that is a length makes it terabytes.
+        for at in range(5, len(content), 8):
+            path.write_bytes(content[:at] + b"\x7f" + content[at + 1 :])
+            try:
+                outcomes.add(brain.load(path, dry_run=True).added)
+            except bl.BrainyError as error:
+                outcomes.add(type(error))
+    assert {80, bl.ValidationRefusedError} <= outcomes

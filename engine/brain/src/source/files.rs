@@ -191,10 +191,14 @@ fn read_columnar(
     let what = format!("{name}, as {},", format.name());
     let mut index = None;
     let mut reader = guarded(&what, || -> Result<Box<dyn RecordBatchReader>, Cause> {
-        if format == Format::Arrow && opened.head.starts_with(ARROW_FILE) {
-            return Ok(Box::new(FileReader::try_new_buffered(opened.seekable()?, None)?));
-        } else if format == Format::Arrow {
-            return Ok(Box::new(StreamReader::try_new(BufReader::new(opened.bytes()), None)?));
+        if format == Format::Arrow {
+            let (has_footer, file) = (opened.head.starts_with(ARROW_FILE), opened.seekable()?);
+            if !super::ipc::is_plausible(&file, has_footer)? {
+                return Err("it is damaged or cut short".into());
+            } else if has_footer {
+                return Ok(Box::new(FileReader::try_new_buffered(file, None)?));
+            }
+            return Ok(Box::new(StreamReader::try_new(BufReader::new(file), None)?));
         }
         let builder = ParquetRecordBatchReaderBuilder::try_new(opened.seekable()?)?;
         index = RangeIndex::of(builder.schema(), builder.metadata().file_metadata().num_rows());

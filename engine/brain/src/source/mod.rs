@@ -9,6 +9,7 @@ mod csv;
 mod files;
 mod formats;
 mod frames;
+mod ipc;
 mod json;
 mod numbers;
 mod options;

@@ -1,13 +1,14 @@
-//! Look-ups by the million, for loads. They run on all cores, and on object storage fetch together.
+//! Look-ups by the million, for loads and joins. They run on all cores, and on object storage fetch together.
 
 use std::ops::Range;
 
+use arrow::array::Array;
 use brainlake_sql::{Generation, RecordKind, Result, Stamp, Tiers};
 
 use crate::{
     adjacency::Adjacency,
     columns::{Block, Column},
-    layer::EdgeKey,
+    layer::{EdgeKey, counting_sort},
     runtime,
     scan::{Runs, Scan, Span},
     snapshot::{Located, Snapshot},
@@ -51,6 +52,43 @@ impl Snapshot {
             };
             step.map(|at| wanted(at).map_or(Ok(None), &mut locate)).collect()
         })
+    }
+
+    /// The same for ids in any order, each with its generation.
+    pub fn locate_all(
+        &self,
+        kind: RecordKind,
+        ids: &[Column],
+        generations: &[Generation],
+    ) -> Result<Vec<Option<Located>>> {
+        // A share is sorted by itself, which fits the processor's cache and keeps every core busy.
+        let (size, mut shares, mut rows) = ((generations.len() / 16).max(1 << 17), Vec::new(), 0);
+        for part in ids {
+            if shares.last().is_none_or(|(first, _)| rows - first >= size) {
+                shares.push((rows, Vec::new()));
+            }
+            shares.last_mut().into_iter().for_each(|(_, parts)| parts.push(part.clone()));
+            rows += part.len();
+        }
+        let sorted = runtime::map(shares.len(), |at| {
+            let Some(ids @ Column::Codes(codes, names)) = &Column::intern(&shares[at].1, usize::MAX)? else {
+                return Err(brainlake_sql::Error::internal("ids are not interned"));
+            };
+            let rows = crate::columns::set_rows(&ids.present(), 0);
+            let order = counting_sort(&rows, rows.iter().map(|row| codes.value(*row as usize)), names.len());
+            let probe = |row: u32| {
+                let place = shares[at].0 + row as usize;
+                (codes.value(row as usize), place, generations[place])
+            };
+            Ok((std::sync::Arc::clone(names), order.into_iter().map(probe).collect::<Vec<_>>()))
+        })?;
+        let mut found = vec![None; generations.len()];
+        for (names, probes) in &sorted {
+            let wanted = |at: usize| Some((names.value(probes[at].0 as usize), probes[at].2));
+            let located = self.locate_each(kind, probes.len(), wanted)?;
+            probes.iter().zip(located).for_each(|((_, place, _), version)| found[*place] = version);
+        }
+        Ok(found)
     }
 
     /// Where the live relations lie whose keys start with each of `count` prefixes, each as of its own

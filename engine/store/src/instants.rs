@@ -1,10 +1,10 @@
 //! From many instants to their generations, reading each page of the time index at most once.
 
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
 
 use brainlake_sql::{Generation, Result, Stamp};
 
-use crate::{layer::Commits, runtime, snapshot::Snapshot};
+use crate::{layer::Commits, ranks::Ranks, runtime, snapshot::Snapshot};
 
 const STEP: usize = 16_384;
 
@@ -14,8 +14,8 @@ struct Stretch {
     /// The least stamp here or on any later stretch.
     least: Stamp,
     /// The least of each stamp and those after it on the stretch, which are in order even where
-    /// stamps step backwards.
-    minima: OnceLock<Vec<Stamp>>,
+    /// stamps step backwards. A whole page is not read until it is needed.
+    minima: Option<Vec<Stamp>>,
 }
 
 fn minima(commits: &Commits, through: Generation) -> Vec<Stamp> {
@@ -40,7 +40,7 @@ impl Snapshot {
             for [(first, last), (least, _)] in index.ranges()?.filter(|range| range[0].0 <= stored) {
                 stretches.extend(match last > stored {
                     true => read(&*index.page_of(first)?, stored),
-                    false => Some(Stretch { first, least, minima: OnceLock::new() }),
+                    false => Some(Stretch { first, least, minima: None }),
                 });
             }
         }
@@ -67,28 +67,32 @@ impl Snapshot {
     pub fn generations_at(&self, stamps: &[Stamp]) -> Result<Vec<Generation>> {
         let stretches = self.stretches()?;
         let holder =
-            |stamp: Stamp| stretches[..stretches.partition_point(|stretch| stretch.least <= stamp)].last();
-        if self.is_remote() {
-            let firsts: hashbrown::HashSet<_> =
-                stamps.iter().filter_map(|stamp| Some(holder(*stamp)?.first)).collect();
-            for index in self.time_indexes() {
-                let pages = index.ranges()?.enumerate().filter(|(_, range)| firsts.contains(&range[0].0));
-                index.prefetch(pages.map(|(page, _)| page))?;
+            |stamp: Stamp| stretches.partition_point(|stretch| stretch.least <= stamp).checked_sub(1);
+        // So many stamps leave few stretches out, and telling which would cost more than it saved.
+        let needed: BTreeSet<usize> = match stamps.iter().min().zip(stamps.iter().max()) {
+            Some((first, last)) if stamps.len() > 16 * stretches.len() => {
+                (holder(*first).unwrap_or(0)..holder(*last).map_or(0, |last| last + 1)).collect()
             }
-        }
-        let generation = |stamp: &Stamp| {
-            let Some(stretch) = holder(*stamp) else { return Ok(0) };
-            let minima = match stretch.minima.get() {
-                Some(minima) => minima,
-                None => {
-                    let read = minima(&*self.time_page(stretch.first)?, self.generation);
-                    stretch.minima.get_or_init(|| read)
-                }
-            };
-            Ok(stretch.first + minima.partition_point(|least| least <= stamp) as Generation - 1)
+            _ => stamps.iter().filter_map(|stamp| holder(*stamp)).collect(),
         };
-        let parts: Vec<_> = stamps.chunks(STEP).collect();
-        Ok(runtime::map(parts.len(), |at| parts[at].iter().map(generation).collect::<Result<Vec<_>>>())?
-            .concat())
+        for index in self.time_indexes().filter(|_| self.is_remote()) {
+            let is_needed =
+                |first| needed.contains(&stretches.partition_point(|stretch| stretch.first < first));
+            index.prefetch(
+                index.ranges()?.enumerate().filter(|(_, range)| is_needed(range[0].0)).map(|(page, _)| page),
+            )?;
+        }
+        let (mut keys, mut generations) = (Vec::new(), vec![0]);
+        for at in needed {
+            let (Stretch { first, minima: known, .. }, later) = (&stretches[at], stretches.get(at + 1));
+            let own = known
+                .clone()
+                .map_or_else(|| self.time_page(*first).map(|page| minima(&page, self.generation)), Ok)?;
+            generations.extend((*first..).take(own.len()));
+            keys.extend(own.into_iter().map(|least| later.map_or(least, |later| least.min(later.least))));
+        }
+        let (ranks, parts): (_, Vec<_>) = (Ranks::new(keys, stamps.len()), stamps.chunks(STEP).collect());
+        let generation = |stamp: &Stamp| generations[ranks.below(stamp.saturating_add(1))];
+        Ok(runtime::map(parts.len(), |at| Ok(parts[at].iter().map(generation).collect::<Vec<_>>()))?.concat())
     }
 }

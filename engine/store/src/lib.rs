@@ -21,7 +21,7 @@ mod open;
 mod parquet;
 mod partition;
 mod prefetch;
-mod probe;
+mod ranks;
 pub mod runtime;
 pub mod scan;
 mod search;

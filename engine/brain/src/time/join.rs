@@ -130,7 +130,10 @@ impl Lookup {
             )?;
             probes.ids.extend([Column::Absent(start - std::mem::replace(&mut done, end)), ids]);
             for row in start..end {
-                let micros = keys::instant(&cells::value(&times, row)?, zone);
+                let micros = match &times[..] {
+                    [(brainlake_sql::Kind::DateTime, column)] => Ok(column.ints()[row]),
+                    _ => keys::instant(&cells::value(&times, row)?, zone),
+                };
                 probes.stamps[row] = time::stamp(micros.map_err(|error| at_row(error, before + row + 1))?);
             }
         }
@@ -218,16 +221,16 @@ impl Lookup {
             .enumerate()
             .flat_map(|(at, block)| (0..block.len()).map(move |row| (at as u32, row as u32)));
         let (rows, nowhere, mut spots) = (rows.collect::<Vec<_>>(), (blocks.len(), 0), spots.into_iter());
-        let spine = |block: &Block| {
-            Ok([block.column(slot::CHANGE)?.clone(), block.column(slot::UPDATED_AT)?.clone()])
-        };
-        let spines = blocks.iter().map(spine).collect::<Result<Vec<_>>>()?;
+        let spines = blocks
+            .iter()
+            .map(|block| Ok((block.column(slot::CHANGE)?.ints(), block.column(slot::UPDATED_AT)?.ints())));
+        let spines = spines.collect::<Result<Vec<_>>>()?;
         let spots: Vec<_> = places.iter().map(|place| place.and_then(|_| spots.next())).collect();
         let source_of = |row: usize| {
             let (block, at) = spots[row]
                 .map(|spot| rows[spot as usize])
                 .map(|(block, at)| (block as usize, at as usize))?;
-            let [change, written] = spines[block].each_ref().map(|column| column.int(at).unwrap_or(0));
+            let (change, written) = (spines[block].0[at], spines[block].1[at]);
             let is_fresh = self.tolerance.is_none_or(|tolerance| probes.stamps[row] - written <= tolerance);
             (change != Change::Removed as i64 && is_fresh).then_some((block, at))
         };

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, DurationMillisecondArray, Int64Array, UInt32Array},
-    compute::{kernels::cmp::distinct, take},
-    datatypes::{DataType, Field, Int64Type, TimeUnit, TimestampMillisecondType},
+    array::{Array, ArrayRef, DurationMillisecondArray, Int64Array},
+    buffer::BooleanBuffer,
+    datatypes::{DataType, Field, TimeUnit},
 };
 use brainlake_sql::{
-    Arguments, Binder, Error, Generation, Input, Kind, Map, RecordKind, Result, Shape, Stamp, filter, system,
+    Arguments, Binder, Error, Expr, Generation, Input, Kind, Map, RecordKind, Result, Shape, Stamp, filter,
+    system,
 };
 use brainlake_store::{
     Snapshot,
-    columns::Column,
-    runtime,
+    columns::{Column, NONE},
     scan::{ById, Scan, Span},
 };
 use datafusion::{logical_expr::Operator, physical_expr::expressions::lit};
@@ -21,8 +21,8 @@ use datafusion::{logical_expr::Operator, physical_expr::expressions::lit};
 use super::{Point, check_window};
 use crate::{Reader, Select, Table};
 
-/// How many versions one thread takes at a time, and then to the end of an id.
-const STEP: usize = 1 << 16;
+/// The end of a run that has none.
+const OPEN: Stamp = Stamp::MAX;
 
 /// The optional arguments of [`Reader::spans`].
 #[derive(Clone, Debug, Default)]
@@ -42,19 +42,18 @@ impl Spans {
     }
 }
 
-/// The versions in scope, each column in the order of the scan.
-struct Versions {
-    sorted: ById,
-    values: ArrayRef,
-    /// Equal exactly where the values are.
-    identities: ArrayRef,
-    written: Vec<Stamp>,
-    until: Int64Array,
-    passes: Option<BooleanArray>,
+/// What is read of each version: its value, when it was written, and the generation that ended it.
+/// Then may come a column that is equal exactly where the values are, and the verdict of `where`.
+struct Reads {
+    scan: Scan,
+    columns: Vec<Expr>,
+    value: Input,
+    identity: usize,
+    verdict: Option<usize>,
 }
 
-impl Versions {
-    fn read(snapshot: &Snapshot, field: &str, select: &Select) -> Result<(Self, Input)> {
+impl Reads {
+    fn new(snapshot: &Snapshot, field: &str, select: &Select) -> Result<Self> {
         // A test of the id is the same for all of a run, so the scan can make it.
         let on_id = select.where_.as_ref().and_then(|clause| clause.get(system::ID)).cloned();
         let scope =
@@ -78,78 +77,61 @@ impl Versions {
             // Adding zero makes -0.0 the same value as 0.0.
             _ => (data_type == DataType::Float64).then(|| filter::binary(values, Operator::Plus, lit(0.0))),
         });
-        let identities = if columns.len() > 3 { 3 } else { 0 };
+        let (identity, verdict) =
+            (if columns.len() > 3 { 3 } else { 0 }, select.where_.as_ref().map(|_| columns.len()));
         columns.extend(select.where_.as_ref().map(|clause| filter::compile(clause, binder)).transpose()?);
-
-        let span = Span::line(snapshot).without_removals();
-        let sorted = Scan { span, ..question.scan() }.by_id(&columns)?;
-        let column = |at: usize| Arc::clone(&sorted.columns[at]);
-        let versions = Self {
-            values: column(0),
-            identities: column(identities),
-            written: column(1).as_primitive::<TimestampMillisecondType>().values().to_vec(),
-            until: column(2).as_primitive::<Int64Type>().clone(),
-            passes: select.where_.as_ref().map(|_| column(columns.len() - 1).as_boolean().clone()),
-            sorted,
-        };
-        Ok((versions, Binder::input(field, shape)))
+        let scan = Scan { span: Span::line(snapshot).without_removals(), ..question.scan() };
+        Ok(Self { scan, columns, value: Binder::input(field, shape), identity, verdict })
     }
 
-    /// The runs among some ids' rows that overlap a window, as the columns of the answer.
-    fn runs(
-        &self,
-        order: &[u32],
-        (start, end): (Generation, Generation),
-        snapshot: &Snapshot,
-    ) -> Result<Vec<ArrayRef>> {
-        let ById { ids, codes, born, .. } = &self.sorted;
-        let identities = take(&self.identities, &UInt32Array::from(order.to_vec()), None)?;
-        let pairs = order.len() - 1;
-        let differs = distinct(&identities.slice(0, pairs), &identities.slice(1, pairs))?;
-        let until =
-            |at: usize| self.until.is_valid(order[at] as usize).then(|| self.until.value(order[at] as usize));
-        // Whether a version begins exactly where the one before it ends.
-        let follows: Vec<bool> = (0..=order.len())
-            .map(|at| {
-                let (1.., Some(row)) = (at, order.get(at).map(|row| *row as usize)) else { return false };
-                codes[row] == codes[order[at - 1] as usize] && until(at - 1) == Some(born[row])
-            })
-            .collect();
-        let (mut firsts, mut before, mut after, mut ends) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut first = 0;
-        for next in (1..=order.len()).filter(|at| !follows[*at] || differs.value(at - 1)) {
-            let (at, ended) = (std::mem::replace(&mut first, next), until(next - 1));
-            let row = order[at] as usize;
-            let passes = self.passes.as_ref().is_none_or(|passes| passes.is_valid(row) && passes.value(row));
-            if identities.is_null(at)
-                || !passes
-                || born[row] > end
-                || ended.is_some_and(|ended| ended <= start)
-            {
+    /// The runs among some ids' versions that overlap a window, as the columns of the answer.
+    fn runs(&self, versions: ById, (start, end): (Generation, Generation)) -> Result<Vec<ArrayRef>> {
+        let ById { ids, codes, born, columns } = versions;
+        let (born, written, until) = (born.ints(), columns[1].held()?.ints(), columns[2].held()?);
+        let (identities, differs) = (columns[self.identity].comparable()?, columns[self.identity].differs()?);
+        let verdicts = self.verdict.map(|at| columns[at].held()).transpose()?;
+        let passes = |at: usize| match verdicts {
+            Some(Column::Bool(verdicts)) => verdicts.is_valid(at) && verdicts.value(at),
+            other => other.is_none(),
+        };
+        let room = || Vec::with_capacity(codes.len());
+        let (mut firsts, mut before, mut after, mut gaps) = (room(), room(), room(), Vec::new());
+        let (mut first, mut previous, nulls) = (0, NONE, identities.nulls());
+        for last in 0..codes.len() {
+            let (next, ended) = (last + 1, until.int(last));
+            // Whether the next version begins exactly where this one ends.
+            let goes_on = codes.get(next) == Some(&codes[last]) && ended == Some(born[next]);
+            if goes_on && !differs.value(last) {
                 continue;
             }
-            firsts.push(order[at]);
-            before.push(follows[at].then(|| order[at - 1]));
-            after.push(follows[next].then(|| order[next]));
-            ends.push(match follows[next] {
-                true => Some(self.written[order[next] as usize]),
-                false => ended.map(|ended| snapshot.stamp(ended)).transpose()?,
-            });
+            let overlaps = born[first] <= end && ended.is_none_or(|ended| ended > start);
+            if overlaps && nulls.is_none_or(|nulls| nulls.is_valid(first)) && passes(first) {
+                gaps.extend(ended.filter(|_| !goes_on).map(|ended| (firsts.len(), ended)));
+                firsts.push(first as u32);
+                before.push(previous);
+                after.push(if goes_on { next as u32 } else { NONE });
+            }
+            (first, previous) = (next, if goes_on { last as u32 } else { NONE });
         }
-        let starts: Vec<Stamp> = firsts.iter().map(|row| self.written[*row as usize]).collect();
-        let lengths: DurationMillisecondArray =
-            starts.iter().zip(&ends).map(|(from, to)| Some((*to)? - from)).collect();
+        let starts: Vec<Stamp> = firsts.iter().map(|row| written[*row as usize]).collect();
+        let mut ends: Vec<Stamp> =
+            after.iter().map(|row| written.get(*row as usize).copied().unwrap_or(OPEN)).collect();
+        for (run, ended) in gaps {
+            ends[run] = self.scan.snapshot.stamp(ended)?;
+        }
+        let closed = Some(BooleanBuffer::collect_bool(ends.len(), |run| ends[run] != OPEN).into());
+        let lengths = ends.iter().zip(&starts).map(|(to, from)| to.wrapping_sub(*from)).collect();
         let owners: Vec<u32> = firsts.iter().map(|row| codes[*row as usize]).collect();
-        let values = |rows: UInt32Array| take(&self.values, &rows, None);
+        let values = |rows: &[u32]| columns[0].gather(rows)?.into_array(&self.value.data_type());
         let times = |stamps: Int64Array| Column::Int(stamps).into_array(&Input::UpdatedAt.data_type());
         Ok(vec![
-            Column::Codes(owners.into(), Arc::clone(ids)).into_array(&DataType::Utf8)?,
-            values(firsts.into())?,
+            Column::Codes(owners.into(), ids).into_array(&DataType::Utf8)?,
+            values(&firsts)?,
             times(starts.into())?,
-            times(ends.into())?,
-            Arc::new(lengths),
-            values(before.into())?,
-            values(after.into())?,
+            times(Int64Array::new(ends.into(), closed.clone()))?,
+            Arc::new(DurationMillisecondArray::new(lengths, closed)),
+            values(&before)?,
+            values(&after)?,
         ])
     }
 }
@@ -169,13 +151,8 @@ impl Reader {
             let start = spans.start.as_ref().map_or(Ok(0), |start| start.resolve(snapshot))?;
             let end = spans.end.as_ref().map_or(Ok(snapshot.generation()), |end| end.resolve(snapshot))?;
             check_window(start, end)?;
-            let (versions, input) = Versions::read(snapshot, field, &spans.select)?;
-            let ById { order, codes, .. } = &versions.sorted;
-            let (mut rest, mut parts) = (&order[..], Vec::new());
-            while let Some(last) = rest.get(STEP).or(rest.last()) {
-                let length = rest.partition_point(|row| codes[*row as usize] <= codes[*last as usize]);
-                parts.extend(rest.split_off(..length));
-            }
+            let reads = Reads::new(snapshot, field, &spans.select)?;
+            let input = &reads.value;
             let fields = vec![
                 Input::Id.field(system::ID),
                 input.field(field),
@@ -187,7 +164,7 @@ impl Reader {
             ];
             Table::from_parts(
                 fields,
-                runtime::map(parts.len(), |at| versions.runs(parts[at], (start, end), snapshot))?,
+                reads.scan.map_by_id(&reads.columns, |versions| reads.runs(versions, (start, end)))?,
             )
         })
     }

@@ -23,7 +23,7 @@ mod top;
 use std::sync::Arc;
 
 use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
-pub use by_id::ById;
+pub use by_id::{ById, Values};
 pub use commits::CommitsTable;
 pub(crate) use exec::coalesce;
 pub use exec::{Output, ScanExec};

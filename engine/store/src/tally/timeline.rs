@@ -10,6 +10,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use super::{Measuring, Tally};
 use crate::{
     columns::{Rows, slot},
+    ranks::Ranks,
     scan::{Page, Scan, Span},
     store::Store,
 };
@@ -23,48 +24,22 @@ pub struct Series {
     pub metrics: Vec<ArrayRef>,
 }
 
-/// Finds the first moment at or after a generation, almost always with one look at a table.
-struct Moments {
-    /// In order, and then `Generation::MAX`.
-    generations: Vec<Generation>,
-    shift: u32,
-    table: Vec<u32>,
-}
-
-impl Moments {
-    const TABLE_BITS: u32 = 18;
-
-    fn new(generations: &[Generation]) -> Self {
-        let (first, last) = (generations[0], generations[generations.len() - 1]);
-        let shift = (Generation::BITS - (last + 1 - first).leading_zeros()).saturating_sub(Self::TABLE_BITS);
-        let mut table = Vec::new();
-        for (moment, generation) in generations.iter().enumerate() {
-            table.resize(((generation - first) >> shift) as usize + 1, moment as u32);
+/// Adds, for each row, its group's cell for the first moment at or after the row's generation.
+fn place(
+    moments: &Ranks,
+    width: usize,
+    generations: &[Generation],
+    rows: &Rows,
+    groups: &[usize],
+    cells: &mut Vec<usize>,
+) {
+    let cell = |(group, generation)| group * width + moments.below(generation);
+    match rows {
+        Rows::Range(range) => {
+            cells.extend(groups.iter().zip(generations[range.clone()].iter().copied()).map(cell))
         }
-        table.push(generations.len() as u32);
-        Self { generations: [generations, &[Generation::MAX]].concat(), shift, table }
-    }
-
-    #[inline]
-    fn at_or_after(&self, generation: Generation) -> usize {
-        let entry = ((generation - self.generations[0]).max(0) >> self.shift) as usize;
-        let mut moment = self.table[entry.min(self.table.len() - 1)] as usize;
-        while self.shift > 0 && self.generations[moment] < generation {
-            moment += 1;
-        }
-        moment
-    }
-
-    /// Adds the cell of each row's generation.
-    fn place(&self, generations: &[Generation], rows: &Rows, groups: &[usize], cells: &mut Vec<usize>) {
-        let cell = |(group, generation)| group * self.generations.len() + self.at_or_after(generation);
-        match rows {
-            Rows::Range(range) => {
-                cells.extend(groups.iter().zip(generations[range.clone()].iter().copied()).map(cell))
-            }
-            Rows::List(list) => {
-                cells.extend(groups.iter().zip(list.iter().map(|row| generations[*row as usize])).map(cell))
-            }
+        Rows::List(list) => {
+            cells.extend(groups.iter().zip(list.iter().map(|row| generations[*row as usize])).map(cell))
         }
     }
 }
@@ -78,14 +53,14 @@ impl Store {
         generations: &[Generation],
         repeats: usize,
     ) -> Result<Series> {
-        let (moments, count) = (Moments::new(generations), generations.len());
+        let (moments, count) = (Ranks::new(generations.to_vec(), usize::MAX), generations.len());
         let span = Span::alive_within(generations[0], generations[count - 1]);
-        let place = |page: &Page<'_>, rows: &Rows, groups: &[usize], cells: &mut Vec<usize>| {
-            moments.place(page.column(slot::BORN)?.ints(), rows, groups, cells);
-            moments.place(&page.ends_by_row()?, rows, groups, cells);
+        let placer = |page: &Page<'_>, rows: &Rows, groups: &[usize], cells: &mut Vec<usize>| {
+            place(&moments, count + 1, page.column(slot::BORN)?.ints(), rows, groups, cells);
+            place(&moments, count + 1, &page.ends_by_row()?, rows, groups, cells);
             Ok(())
         };
-        let threads = measuring.gather(&Scan { span, ..measuring.scan.clone() }, self, count + 1, &place)?;
+        let threads = measuring.gather(&Scan { span, ..measuring.scan.clone() }, self, count + 1, &placer)?;
 
         let mut running = measuring.tally(1)?;
         let places: Vec<_> = threads.iter().map(|thread| running.adopt(&thread.tally)).collect();

@@ -16,10 +16,11 @@ const INFINITIES: [usize; 2] = [130, 131];
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sums(Vec<Vec<i128>>);
 
-fn parts(float: f64) -> (i128, usize) {
-    let (bits, exponent) = (float.to_bits() & ((1 << 52) - 1), (float.to_bits() >> 52) as usize & 0x7ff);
-    let mantissa = i128::from(bits | u64::from(exponent > 0) << 52);
-    (if float < 0.0 { -mantissa } else { mantissa }, exponent.max(1))
+#[inline(always)]
+fn parts(float: f64) -> (i64, usize) {
+    let (bits, exponent) = (float.to_bits() as i64, (float.to_bits() >> 52) as usize & 0x7ff);
+    let mantissa = bits & ((1 << 52) - 1) | i64::from(exponent > 0) << 52;
+    (mantissa * (bits >> 63 | 1), exponent.max(1))
 }
 
 /// The float nearest to `int` times two to the power of `exponent`.
@@ -41,7 +42,7 @@ fn scale_wide(int: &BigInt, exponent: i64) -> f64 {
 }
 
 impl Sums {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_to(&mut self, band: usize, cell: usize, amount: i128) {
         match self.0.get_mut(band).and_then(|cells| cells.get_mut(cell)) {
             Some(sum) => *sum += amount,
@@ -57,25 +58,25 @@ impl Sums {
         &mut self.0[band]
     }
 
-    #[inline]
-    fn add_at(&mut self, cell: usize, int: i128, exponent: usize) {
-        self.add_to(exponent / BAND_BITS, cell, int << (exponent % BAND_BITS));
+    #[inline(always)]
+    fn add_at(&mut self, cell: usize, int: i64, exponent: usize) {
+        self.add_to(exponent / BAND_BITS, cell, i128::from(int) * i128::from(1i64 << (exponent % BAND_BITS)));
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, cell: usize, float: f64, sign: i64) {
         if float.is_infinite() {
             return self.add_to(INFINITIES[usize::from(float < 0.0)], cell, sign.into());
         }
         let (mantissa, exponent) = parts(float);
-        self.add_at(cell, mantissa * i128::from(sign), exponent);
+        self.add_at(cell, mantissa * sign, exponent);
     }
 
     pub(super) fn add_square(&mut self, cell: usize, float: f64, sign: i64) {
         let (mantissa, exponent) = parts(if float.is_finite() { float } else { 0.0 });
-        let (square, sign) = (mantissa * mantissa, i128::from(sign));
-        self.add_at(cell, (square & ((1 << MANTISSA_BITS) - 1)) * sign, 2 * exponent);
-        self.add_at(cell, (square >> MANTISSA_BITS) * sign, 2 * exponent + MANTISSA_BITS);
+        let square = i128::from(mantissa).pow(2);
+        self.add_at(cell, (square & ((1 << MANTISSA_BITS) - 1)) as i64 * sign, 2 * exponent);
+        self.add_at(cell, (square >> MANTISSA_BITS) as i64 * sign, 2 * exponent + MANTISSA_BITS);
     }
 
     /// Adds the other's cells, each given with the one here that takes it.

@@ -37,10 +37,15 @@ pub struct Measure {
 #[derive(Serialize, Deserialize)]
 struct Stored(i64, Vec<(usize, i128)>, Vec<(usize, i128)>, Vec<(Item, i64)>);
 
+#[inline(always)]
 fn each(values: &dyn Array, mut visit: impl FnMut(usize)) {
     match values.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => nulls.valid_indices().for_each(visit),
-        None => (0..values.len()).for_each(&mut visit),
+        Some(nulls) => nulls.valid_slices().for_each(|(start, end)| (start..end).for_each(&mut visit)),
+        None => {
+            for row in 0..values.len() {
+                visit(row);
+            }
+        }
     }
 }
 
@@ -75,7 +80,8 @@ impl Measure {
 
     /// Puts each value that is not null in its cell or, with a `sign` of -1, takes it out.
     pub fn add(&mut self, values: &ArrayRef, cells: &[usize], sign: i64) -> Result<()> {
-        each(values, |row| self.counts[cells[row]] += sign);
+        let counts = &mut self.counts[..];
+        each(values, |row| counts[cells[row]] += sign);
         let floats = values.as_primitive_opt::<Float64Type>().map(|floats| &floats.values()[..]);
         match (self.op, floats) {
             (MetricOp::Count, _) => {}

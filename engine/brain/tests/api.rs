@@ -10,8 +10,8 @@ use arrow::array::{
     ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray, TimestampMillisecondArray,
 };
 use brainlake::{
-    Aggregate, Brain, Change, Content, ErrorKind, Find, GroupBy, IfExists, Load, Map, Metric, MetricOp, Op,
-    Options, Place, Point, Related, Select, Settings, Source, Sql, Tiers, Value, View,
+    Aggregate, Brain, Change, Content, Definition, ErrorKind, Find, GroupBy, IfExists, Load, Map, Metric,
+    MetricOp, Op, Options, Place, Point, Related, Select, Settings, Source, Sql, Tiers, Value, View,
 };
 use object_store::memory::InMemory;
 
@@ -38,11 +38,12 @@ fn loaded(url: &str) -> Brain {
 #[test]
 fn a_timed_load_answers_as_of_any_instant() {
     let brain = loaded("memory://");
-    let hours = Aggregate {
+    let definition = Definition {
         group_by: vec![GroupBy::Field("status".into())],
         metrics: Some(vec![Metric::new("hours", MetricOp::Sum, "hours")]),
-        ..Aggregate::default()
+        ..Definition::default()
     };
+    let hours = Aggregate { definition, ..Aggregate::default() };
     let then = brain.as_of(Point::Instant(2500), false).unwrap();
     let by_sql =
         then.sql("SELECT status, sum(hours) AS hours FROM entities GROUP BY 1", &Sql::default()).unwrap();

@@ -169,6 +169,7 @@ def test_an_empty_brain_has_no_moments_unless_told():
         ({"start": "2025-02-01", "end": "2025-01-01"}, bl.BadQueryParameterError),
         ({"start": datetime(2025, 1, 1)}, bl.BadQueryParameterError),
         ({"timezone": "Mars/Olympus"}, bl.BadQueryParameterError),
+        ({"metrics": {"system.time": {"op": "count"}}}, bl.BadQueryParameterError),
         ({"group_by": "nothing"}, bl.UnresolvableFieldError),
         ({"every": MILLISECOND}, bl.LimitExceededError),
         ({"points": 100_001}, bl.LimitExceededError),

@@ -171,6 +171,12 @@ impl Reader {
                 take_arrays(&metrics, &metric_rows, None)?,
             ];
             let leading = [time, Input::Generation.field(system::GENERATION)];
+            if let Some(clash) =
+                measuring.fields().find(|field| leading.iter().any(|own| own.name() == field.name()))
+            {
+                let message = format!("a timeline has a column named {:?} already", clash.name());
+                return Err(Error::argument(message, "give the metric another name"));
+            }
             let fields = leading.into_iter().chain(with_roles(measuring.fields(), keys.len()));
             Table::from_parts(fields.collect(), vec![columns.concat()])
         })

@@ -17,7 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use brainlake_sql::{Generation, Result};
+use brainlake_sql::{ErrorKind, Generation, Result};
 use merge::Choice;
 use parking_lot::Mutex;
 
@@ -218,13 +218,25 @@ impl Store {
     /// Does a job beside the writers, and says whether there was one. If a sweep has fenced it off
     /// by the time that it is done, it is done again while they wait.
     fn run(&self, stage: impl Fn() -> Result<Job>) -> Result<bool> {
-        let Some((mut staged, notice)) = stage()? else { return Ok(false) };
+        let begun = self.state.read().position;
+        let again = || self.take_long_turns(|turn| Ok(turn.finish(stage()?)?.then_some(true)));
+        let (mut staged, notice) = match stage() {
+            Ok(Some(job)) => job,
+            Ok(None) => return Ok(false),
+            // The sweep that fenced it off may have deleted a file while it was being written.
+            Err(error) if matches!(error.kind(), ErrorKind::Storage | ErrorKind::StoreUnreadable) => {
+                self.follow(&*self.log()?, false)?;
+                let is_fenced = begun < self.state.read().fence;
+                return if is_fenced { again() } else { Err(error) };
+            }
+            Err(error) => return Err(error),
+        };
         let outcome = self.announce(notice);
         staged.settle(&outcome);
         if outcome? {
             self.upkeep.request();
         } else if staged.begun < self.state.read().fence {
-            self.take_long_turns(|turn| Ok(turn.finish(stage()?)?.then_some(())))?;
+            return again();
         }
         Ok(true)
     }

@@ -24,6 +24,15 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
 
+from brainlake._health import (
+    Diagnostics,
+    Health,
+    HistoryCounters,
+    MaintenanceDebt,
+    OrphanIdRetractionReceipt,
+    RepairReport,
+    TouchIndexStatus,
+)
 from brainlake._transaction import Transaction
 from brainlake._types import (
     Commit,
@@ -924,6 +933,72 @@ class Brain(Reader):
 
         Raises:
             StoreUnreadableError: A file, which it names, is damaged or missing.
+        """
+
+    def health(self) -> Health:
+        """Grades each named condition of the brain. It lists files, and scans no data.
+
+        A missing or truncated file is named at once. Damaged bytes are named once a read, `verify`
+        or a repair on this handle has met them, or at once in a small index file.
+        """
+
+    def is_ready(self) -> bool:
+        """Whether the brain is open, and `health` says that it is serving."""
+
+    def when_serving(
+        self, families: str | Sequence[str] | None = None, *, timeout: float | None = None
+    ) -> None:
+        """Returns once the brain is serving and the named indexes are whole.
+
+        Args:
+            families: "all", or some of "metadata", "graph", "text", "vector", "aggregate", "time".
+            timeout: Seconds to wait. By default, for as long as this handle is repairing.
+
+        Raises:
+            MetadataIndexNotReadyError: Or its twin for the graph, vector or time index.
+            StoreUnreadableError: Data is lost, so the brain is not serving.
+        """
+
+    def repair_index(
+        self, *, rebuild: str | Sequence[str] | None = None, only: Sequence[str] | None = None
+    ) -> RepairReport:
+        """Finds the damaged indexes and rebuilds them, while reads and writes go on.
+
+        Args:
+            rebuild: Indexes to rebuild even if sound: "all", or some of "metadata", "graph",
+                "text", "vector" and "aggregate".
+            only: `["provider"]` leaves out hashing the data and counting duplicate relations.
+
+        Raises:
+            RepairStoppedError: The brain was closed meanwhile.
+        """
+
+    def retract_orphaned_index_ids(self, *, apply: bool = False) -> OrphanIdRetractionReceipt:
+        """Counts the entries of the touch index that no stored version bears out.
+
+        With `apply` it takes them out. The receipt is stored either way.
+        """
+
+    def orphaned_index_ids_status(self) -> OrphanIdRetractionReceipt | None:
+        """The run of that ceremony which this handle has in hand, or else the stored receipt."""
+
+    def maintenance_debt(self) -> MaintenanceDebt:
+        """The work that is owed on indexes and files."""
+
+    def touch_index_status(self) -> TouchIndexStatus:
+        """How much of the touch index is there, and how much a repair must rebuild."""
+
+    def history_counters(self) -> HistoryCounters:
+        """What this handle has read to answer for the histories of ids."""
+
+    def diagnostics(self) -> Diagnostics:
+        """Describes the handle, its brain and its providers."""
+
+    def require_providers(self, keys: str | Sequence[str]) -> None:
+        """Checks that none of these keys of `diagnostics().providers` is missing or a default.
+
+        Raises:
+            ProviderRequiredError: Some are, and its `keys` lists them.
         """
 
     def wait_for_indexed(self) -> None:

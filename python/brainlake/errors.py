@@ -5,8 +5,11 @@ from typing import Any
 
 __all__ = [
     "BadQueryParameterError",
+    "BadRepairScopeError",
     "BrainyError",
     "CeremonyInProgressError",
+    "CeremonyReadOnlyError",
+    "CeremonyUnavailableError",
     "ClosedError",
     "CommitUnknownError",
     "EntityExistsError",
@@ -14,23 +17,30 @@ __all__ = [
     "FormatTooNewError",
     "GenerationCompactedError",
     "GenerationConflictError",
+    "GraphIndexNotReadyError",
     "InternalError",
     "LimitExceededError",
+    "MetadataIndexNotReadyError",
     "ModelUnavailableError",
     "NoGenerationAtError",
     "PersistAbortedError",
+    "ProviderRequiredError",
     "ReadOnlyError",
     "RelationIdentityConflictError",
     "RelationNotFoundError",
+    "RepairStoppedError",
     "RevisionConflictError",
     "SnapshotTargetExistsError",
     "SqlError",
     "StorageError",
     "StoreNotFoundError",
     "StoreUnreadableError",
+    "TimeIndexNotReadyError",
     "UnresolvableFieldError",
     "UnsupportedOperatorError",
     "ValidationRefusedError",
+    "VectorIndexNotReadyError",
+    "is_retryable",
 ]
 
 
@@ -57,12 +67,27 @@ class BrainyError(Exception):
         cls.code = "_".join(re.findall("[A-Z][a-z]*", cls.__name__.removesuffix("Error"))).upper()
 
 
+def is_retryable(error: object) -> bool:
+    """Whether this is an error of brainlake's after which the same call may succeed later."""
+    return isinstance(error, BrainyError) and error.retryable
+
+
 class BadQueryParameterError(BrainyError, ValueError):
     """An argument was refused."""
 
 
+class BadRepairScopeError(BadQueryParameterError, TypeError):
+    """`repair_index` was given an `only` that it does not know."""
+
+
 class CeremonyInProgressError(BrainyError):
-    """The handle is persisting already."""
+    """The handle is persisting, or checking its ids, already."""
+
+
+class CeremonyUnavailableError(BrainyError):
+    """The touch index, which the orphan-id ceremony walks, is damaged."""
+
+    file: str
 
 
 class ClosedError(BrainyError):
@@ -106,12 +131,24 @@ class GenerationConflictError(BrainyError):
     actual: int
 
 
+class GraphIndexNotReadyError(BrainyError):
+    """`when_serving` found the edge index damaged."""
+
+    family: str
+
+
 class InternalError(BrainyError):
     """A fault in brainlake itself."""
 
 
 class LimitExceededError(BrainyError):
     """An input or a query is past a stated limit."""
+
+
+class MetadataIndexNotReadyError(BrainyError):
+    """`when_serving` found the touch index, a text index or a saved tally damaged."""
+
+    family: str
 
 
 class ModelUnavailableError(BrainyError):
@@ -130,8 +167,18 @@ class PersistAbortedError(BrainyError):
     reason: str
 
 
+class ProviderRequiredError(BrainyError):
+    """Providers that `require_providers` named are missing, or are the engine's defaults."""
+
+    keys: list[str]
+
+
 class ReadOnlyError(BrainyError):
     """A write was made on a brain that was opened read-only."""
+
+
+class CeremonyReadOnlyError(ReadOnlyError):
+    """A ceremony was started on a brain that cannot store its receipt."""
 
 
 class RelationIdentityConflictError(BrainyError):
@@ -145,6 +192,10 @@ class RelationNotFoundError(BrainyError):
     """An update named a relation that is not there."""
 
     id: str
+
+
+class RepairStoppedError(BrainyError):
+    """`close` stopped a repair or the orphan-id ceremony. What was finished is kept."""
 
 
 class RevisionConflictError(BrainyError):
@@ -181,6 +232,12 @@ class StoreUnreadableError(BrainyError):
     file: str
 
 
+class TimeIndexNotReadyError(BrainyError):
+    """`when_serving` found the time index damaged."""
+
+    family: str
+
+
 class UnresolvableFieldError(BrainyError):
     """A field name means nothing in this brain."""
 
@@ -192,6 +249,12 @@ class UnsupportedOperatorError(BrainyError):
 
     operator: str
     field: str
+
+
+class VectorIndexNotReadyError(BrainyError):
+    """`when_serving` found a vector index damaged."""
+
+    family: str
 
 
 class ValidationRefusedError(BrainyError):

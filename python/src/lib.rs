@@ -8,6 +8,7 @@ mod counts;
 mod display;
 mod errors;
 mod graph;
+mod health;
 mod history;
 mod loads;
 mod open;

@@ -62,7 +62,7 @@ pub(crate) fn storage_options_of(options: Given<'_, '_>) -> Outcome<Option<BTree
     Ok(Some(options.into_iter().filter(|(_, value)| !value.is_null()).map(entry).collect::<Result<_, _>>()?))
 }
 
-fn seconds(given: &mut Arguments, name: &str) -> brainlake::Result<Option<Duration>> {
+pub(crate) fn seconds(given: &mut Arguments, name: &str) -> brainlake::Result<Option<Duration>> {
     let read = |value: Value| {
         value
             .as_f64()

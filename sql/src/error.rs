@@ -13,7 +13,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum ErrorKind {
     BadQueryParameter,
+    BadRepairScope,
     CeremonyInProgress,
+    CeremonyReadOnly,
+    CeremonyUnavailable,
     Closed,
     CommitUnknown,
     EntityExists,
@@ -21,26 +24,32 @@ pub enum ErrorKind {
     FormatTooNew,
     GenerationCompacted,
     GenerationConflict,
+    GraphIndexNotReady,
     /// A fault in brainlake itself.
     Internal,
     /// Stopped by the watcher. Python raises what its signal handler did, usually `KeyboardInterrupt`.
     Interrupted,
     LimitExceeded,
+    MetadataIndexNotReady,
     ModelUnavailable,
     NoGenerationAt,
     PersistAborted,
+    ProviderRequired,
     ReadOnly,
     RelationIdentityConflict,
     RelationNotFound,
+    RepairStopped,
     RevisionConflict,
     SnapshotTargetExists,
     Sql,
     Storage,
     StoreNotFound,
     StoreUnreadable,
+    TimeIndexNotReady,
     UnresolvableField,
     UnsupportedOperator,
     ValidationRefused,
+    VectorIndexNotReady,
 }
 
 /// A refusal: what was wrong, the remedy, and the facts that a program may act on.
@@ -92,6 +101,12 @@ impl Error {
     /// Says where in a larger input the fault lies.
     pub fn within(mut self, place: impl Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Gives it another remedy.
+    pub fn advising(mut self, help: impl Into<String>) -> Self {
+        self.0.help = help.into();
         self
     }
 

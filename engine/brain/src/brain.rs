@@ -184,6 +184,10 @@ impl Reader {
         View::new(Self { what_if: Some(Arc::new(WhatIf::new(self.what_if.as_deref(), batch))), ..reader })
     }
 
+    pub(crate) fn has_clock(&self) -> bool {
+        self.shared.clock.is_some()
+    }
+
     pub(crate) fn stamp(&self) -> Result<Stamp> {
         let stamp = self
             .shared

@@ -24,6 +24,7 @@ mod aggregate;
 mod brain;
 mod embed;
 mod graph;
+mod health;
 mod load;
 mod portable;
 mod read;
@@ -43,12 +44,19 @@ pub use brainlake_sql::{
     aggregate::{GroupBy, Metric, MetricOp, Step, Window},
     limits, time as instants,
 };
+pub use brainlake_store::UpkeepDebt;
+pub use brainlake_store::health::{
+    Check, Family, Heal, Health, HistoryCounters, HistoryDebt, IndexDebt, IndexVerify, MaintenanceDebt,
+    MetadataDebt, OrphanCensus, OrphanReceipt, RelationDuplicates, Repair, RepairReport, Serving, Status,
+    StoreFacts, TimeIndexStatus, TouchIndexStatus,
+};
 pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
 pub use brainlake_store::{
     CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Vector,
 };
 pub use embed::{DEFAULT_MODEL, EmbedFunction, Embedder, Model};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
+pub use health::{Diagnostics, Origin, Provider, Report};
 pub use load::{Load, LoadEnds, LoadReport, Loading};
 pub use portable::Partition;
 pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use brainlake_sql::{Generation, Result};
 use brainlake_store::{Inventory, IoStats, PersistStatus, Place, Settings, Store};
 
-use crate::{Brain, Options, Point};
+use crate::{Brain, Options, Point, Repair};
 
 impl Brain {
     /// Folds the log into Parquet files now. Writers do this by themselves.
@@ -80,12 +80,16 @@ impl Brain {
             Place::parse(url, if any_bucket && !url.starts_with("s3://") { &none } else { storage_options })
         };
         let (snapshot, target) = (place(snapshot)?, place(target)?);
-        Store::open(
+        let lacks_indexes = Store::open(
             &snapshot,
             Settings { read_only: true, ..Settings::default() },
             crate::aggregate::compile,
         )?
         .restore(&target)?;
-        Self::open_at(&target, Options::default())
+        let brain = Self::open_at(&target, Options::default())?;
+        if lacks_indexes {
+            brain.repair_index(&Repair { only_providers: true, ..Repair::default() })?;
+        }
+        Ok(brain)
     }
 }

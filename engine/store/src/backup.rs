@@ -9,6 +9,7 @@ use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp};
 use parking_lot::{Condvar, Mutex};
 
 use crate::{
+    health::{Family, file_of},
     log::{self, Notice, Record},
     manifest::Manifest,
     open,
@@ -106,8 +107,14 @@ fn claim(target: &Place, source: &Files) -> Result<Arc<Files>> {
 
 impl Store {
     /// Copies the newest generation. If a file is swept meanwhile, it cuts again at a newer one.
-    fn copy_to(&self, target: &Arc<Files>, new_id: Option<String>) -> Result<Inventory> {
-        let (progress, mut copied, mut written) = (&self.persisting, HashSet::new(), Vec::new());
+    /// The files that are `skipped` stay in its manifest.
+    fn copy_to(
+        &self,
+        target: &Arc<Files>,
+        new_id: Option<String>,
+        skipped: HashSet<String>,
+    ) -> Result<Inventory> {
+        let (progress, mut copied, mut written) = (&self.persisting, skipped, Vec::new());
         let manifest = self.retrying(|| {
             let (cut, tail) = {
                 let state = self.state.read();
@@ -188,7 +195,7 @@ impl Store {
         }
         let outcome =
             self.files.join(|| claim(target, &self.files), || self.generation()).and_then(|(files, _)| {
-                let inventory = self.copy_to(&files, None)?;
+                let inventory = self.copy_to(&files, None, HashSet::new())?;
                 progress.update(|status| status.phase = "sealing");
                 progress.check().and_then(|()| interrupt::check_now())?;
                 files
@@ -224,8 +231,9 @@ impl Store {
         drop(interrupt::wait(|slice| is_over(slice).then_some(())));
     }
 
-    /// Makes a writable brain, with an id of its own, from this snapshot.
-    pub fn restore(&self, target: &Place) -> Result<()> {
+    /// Makes a writable brain, with an id of its own, from this snapshot. A snapshot cannot be
+    /// repaired, so its damaged indexes are left out, and then this gives true: the brain needs a repair.
+    pub fn restore(&self, target: &Place) -> Result<bool> {
         if !self.sealed {
             return Err(Error::argument(
                 format!("{} is a live brain, not a snapshot", self.files.place),
@@ -233,13 +241,22 @@ impl Store {
             ));
         }
         let files = claim(target, &self.files)?;
-        self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()))?;
-        files.delete_all([UNFINISHED])
+        let copy = |skipped| self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()), skipped);
+        let lacks_indexes = match copy(HashSet::new()) {
+            Err(error) if error.kind() == ErrorKind::StoreUnreadable && Family::derives(file_of(&error)) => {
+                let damaged = self.examine(Family::derives)?.damaged_paths();
+                copy(damaged.into_iter().filter(|path| Family::derives(path)).collect()).map(|_| true)?
+            }
+            copied => copied.map(|_| false)?,
+        };
+        files.delete_all([UNFINISHED]).map(|()| lacks_indexes)
     }
 
     /// Reads the newest manifest, the log after it and every byte of every file in use.
     pub fn verify(&self) -> Result<Inventory> {
         let log = self.log()?;
+        // So that the next health check also finds what this finds in the log.
+        *self.care.replayed.lock() = None;
         self.retrying(|| {
             let manifest = {
                 let _following = interrupt::lock(&self.following)?;

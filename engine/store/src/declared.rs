@@ -6,6 +6,7 @@ use brainlake_sql::{Generation, Result, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    health::{Audit, Audits},
     log::{Mode, Notice, Record},
     snapshot::Snapshot,
     store::Store,
@@ -20,12 +21,15 @@ pub struct Declared {
     pub aggregates: BTreeMap<Text, Text>,
     /// The tally that was last saved for each.
     pub(crate) saved: BTreeMap<Text, Saved>,
+    /// What the last repair and the last orphan-id ceremony found.
+    pub(crate) audits: Audits,
 }
 
 /// One change to them. `None` withdraws the name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Declaration {
+    Audit(Audit),
     Tag { name: Text, generation: Option<Generation> },
     Aggregate { name: Text, definition: Option<Text> },
 }
@@ -40,6 +44,7 @@ fn set<T>(entries: &mut BTreeMap<Text, T>, name: Text, value: Option<T>) {
 impl Declared {
     pub(crate) fn apply(&mut self, declaration: Declaration) {
         match declaration {
+            Declaration::Audit(audit) => self.audits.apply(audit),
             Declaration::Tag { name, generation } => set(&mut self.tags, name, generation),
             Declaration::Aggregate { name, definition } => {
                 self.saved.remove(&name);

@@ -61,7 +61,8 @@ impl State {
         let open: HashMap<&str, &Arc<Layer>> =
             earlier.iter().flat_map(|shelf| &shelf.layers).map(|layer| (&*layer.entry.name, layer)).collect();
         let reopen = |entry: LayerEntry| {
-            open.get(&*entry.name).map(|layer| Arc::clone(layer)).unwrap_or_else(|| Layer::open(files, entry))
+            let same = open.get(&*entry.name).filter(|layer| layer.entry == entry);
+            same.map(|layer| Arc::clone(layer)).unwrap_or_else(|| Layer::open(files, entry))
         };
         let layers: Vec<_> = layers.into_iter().map(reopen).collect();
         let empty = Arc::new(Tail::new(layers.last().map_or(0, |layer| layer.entry.through)));
@@ -130,6 +131,9 @@ impl State {
                 *begun >= self.fence && *after == self.shelf.tail.after
             }
             Notice::Compact { begun, replaced, .. } => *begun >= self.fence && self.find(replaced).is_some(),
+            Notice::Reindex { begun, layer, .. } => {
+                *begun >= self.fence && self.find(std::slice::from_ref(layer)).is_some()
+            }
             Notice::Vectors { begun, replaced, .. } => {
                 *begun >= self.fence && self.shelf.vectors.find(replaced).is_some()
             }
@@ -205,6 +209,10 @@ impl State {
             Notice::Compact { replaced, layer, .. } => {
                 let first = self.find(&replaced).unwrap_or_default();
                 shelf.layers.splice(first..first + replaced.len(), [Layer::open(files, *layer)]);
+            }
+            Notice::Reindex { layer, kind, indexes, .. } => {
+                let layer = &mut shelf.layers[self.find(&[layer]).unwrap_or_default()];
+                *layer = Layer::open(files, layer.entry.with_indexes(kind, *indexes));
             }
             Notice::Load { layers, stamp, back_to, tally, fields, sets, space, .. } => {
                 shelf.vectors = shelf.vectors.with(files, &[], sets);

@@ -14,8 +14,9 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::{
     backup::Persisting,
+    health::Care,
     ledger::Ledger,
-    log::{Durability, Log, Notice, Record},
+    log::{Durability, Log, Notice, Position, Record},
     manifest::Manifest,
     open::{self, Opened},
     runtime::{self, interrupt},
@@ -64,7 +65,7 @@ pub struct Store {
     pub(crate) sealed: bool,
     /// Tells this handle's holds on the log from others'.
     pub(crate) token: u64,
-    memory_limit: usize,
+    pub(crate) memory_limit: usize,
     /// None once closed.
     log: RwLock<Option<Arc<dyn Log>>>,
     pub(crate) state: RwLock<State>,
@@ -77,6 +78,7 @@ pub struct Store {
     pub(crate) writer: AtomicU32,
     pub(crate) upkeep: Upkeep,
     pub(crate) persisting: Persisting,
+    pub(crate) care: Care,
     context: OnceLock<Arc<TaskContext>>,
 }
 
@@ -144,6 +146,7 @@ impl Store {
             writer: 0.into(),
             upkeep: Upkeep::default(),
             persisting: Persisting::default(),
+            care: Care::default(),
             context: OnceLock::new(),
         });
         store.follow(&*log, true)?;
@@ -168,7 +171,25 @@ impl Store {
     }
 
     /// The state, read afresh from the newest manifest. `missing` is blamed if that falls short.
-    pub(crate) fn reload(&self, log: &dyn Log, mut missing: String) -> Result<State> {
+    pub(crate) fn reload(&self, log: &dyn Log, missing: String) -> Result<State> {
+        let position = self.state.read().position;
+        self.reload_to(log, missing, position)
+    }
+
+    /// Reads the manifest and the log as a new handle would, as far as a position at least. It holds
+    /// up no reader or writer of this one.
+    pub(crate) fn replay_apart(&self, least: Position) -> Result<()> {
+        let Opened { log, manifest, .. } = open::open(&self.files, true)?;
+        let fresh = RwLock::new(State::from_manifest(&self.files, manifest, Some(&self.state.read().shelf)));
+        match self.replay(&*log, &fresh, true)? {
+            None if fresh.read().position >= least => Ok(()),
+            missing => {
+                self.reload_to(&*log, missing.unwrap_or_else(|| crate::log::FOLDER.into()), least).map(drop)
+            }
+        }
+    }
+
+    fn reload_to(&self, log: &dyn Log, mut missing: String, least: Position) -> Result<State> {
         let mut tried = None;
         loop {
             let manifest = Manifest::newest(&self.files)?.unwrap_or_default();
@@ -180,7 +201,7 @@ impl Store {
             log.rewind();
             match self.replay(log, &fresh, true)? {
                 Some(file) => missing = file,
-                None if fresh.read().position < self.state.read().position => {}
+                None if fresh.read().position < least => {}
                 None => return Ok(fresh.into_inner()),
             }
         }
@@ -297,6 +318,7 @@ impl Store {
     /// Finishes the upkeep and lets go of every file. Closing again does nothing.
     pub fn close(&self) -> Result<()> {
         let Ok(log) = self.log() else { return Ok(()) };
+        self.care.stop();
         self.stop_persisting();
         let flushed = log.flush();
         if self.writer.swap(0, Relaxed) == std::process::id() && flushed.is_ok() {

@@ -11,7 +11,7 @@ use brainlake_store::{
 use parking_lot::Mutex;
 
 use super::{DEFAULT_MODEL, Model};
-use crate::Reader;
+use crate::{Origin, Reader};
 
 /// Gives a vector for each text, in order.
 pub type EmbedFunction = Arc<dyn Fn(&[&str]) -> Result<Vec<Vector>> + Send + Sync>;
@@ -112,6 +112,18 @@ impl Embedding {
             Embedder::Default => space.map_or(!own, |space| space.model.is_some()),
             Embedder::None => false,
             _ => true,
+        }
+    }
+
+    /// What would embed text, and who chose it.
+    pub(crate) fn origin<'a>(&'a self, space: Option<&'a Space>) -> (Origin, &'a str) {
+        let recorded = space.map(|space| space.model.as_ref().and_then(|model| model.name.as_deref()));
+        match (&self.chosen, recorded) {
+            (Embedder::Function(_), _) => (Origin::Caller, "function"),
+            (Embedder::Model(name), _) => (Origin::Caller, name),
+            (Embedder::Default, None) => (Origin::Default, DEFAULT_MODEL),
+            (Embedder::Default, Some(Some(name))) => (Origin::Default, name),
+            (Embedder::None | Embedder::Default, _) => (Origin::None, ""),
         }
     }
 

@@ -1,6 +1,10 @@
 //! The touch index: a side table from `(id, born)` to a row of a segment.
 
-use std::{hash::BuildHasher, ops::Range, sync::Arc};
+use std::{
+    hash::BuildHasher,
+    ops::Range,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use arrow::array::{Array, StringArray, UInt32Array};
 use brainlake_sql::{Generation, Result, Text};
@@ -14,7 +18,7 @@ use crate::{
     storage::cache::Key,
 };
 
-pub(super) const PAGE_ROWS: usize = 4096;
+pub(crate) const PAGE_ROWS: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
@@ -112,6 +116,7 @@ impl Index {
     pub(crate) fn page(&self, page: usize) -> Result<Arc<IndexPage>> {
         self.0.files.cache.get_or(Key::Page { file: self.0.id, page }, || {
             let [keys, born, rows, ends] = self.0.read_named(page, ["key", "generation", "row", "ends"])?;
+            self.0.files.counters.blocks_read.fetch_add(1, Relaxed);
             let keys = Keys::new(&keys, &self.0)?;
             let entries: Vec<_> = born
                 .ints()

@@ -5,6 +5,7 @@ mod edge_index;
 mod edges;
 mod ends;
 mod index;
+mod reindex;
 mod segment;
 mod staged;
 mod time;
@@ -16,7 +17,8 @@ use brainlake_sql::{Generation, RecordKind, Stamp, Text};
 pub(crate) use edge_index::{EdgeIndex, EdgePage, Listing};
 pub use edges::{EdgeKey, End};
 pub(crate) use ends::Ends;
-pub(crate) use index::{Entry, counting_sort};
+pub(crate) use index::{Entry, PAGE_ROWS as INDEX_PAGE_ROWS, counting_sort};
+pub(crate) use reindex::Indexes;
 pub(crate) use segment::{PAGE_ROWS, PageSpan, Segment};
 use serde::{Deserialize, Serialize};
 pub use staged::Staged;
@@ -70,13 +72,16 @@ pub(crate) struct LayerEntry {
     time: Option<TimeEntry>,
 }
 
+impl SegmentEntry {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        let text = self.text.iter().flat_map(BundleEntry::files);
+        [&self.versions, &self.touch].into_iter().chain(&self.edges).chain(text)
+    }
+}
+
 impl LayerEntry {
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileEntry> {
-        let segments = self.entities.iter().chain(&self.relations);
-        let files = segments.flat_map(|segment| {
-            let text = segment.text.iter().flat_map(BundleEntry::files);
-            [&segment.versions, &segment.touch].into_iter().chain(&segment.edges).chain(text)
-        });
+        let files = self.entities.iter().chain(&self.relations).flat_map(SegmentEntry::files);
         files.chain(self.time.iter().map(|time| &time.file))
     }
 

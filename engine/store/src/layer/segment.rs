@@ -1,6 +1,9 @@
 //! Reading one layer's versions of one kind.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicUsize};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use brainlake_sql::{Change, Generation, Kind, Result, Text, Version, system};
 
@@ -177,9 +180,16 @@ impl Segment {
 
     /// Every page, with all that a compaction keeps. The cache holds none of them.
     pub(crate) fn read_whole(&self) -> Result<Vec<Block>> {
+        self.read_with(&[])
+    }
+
+    /// The same, with some more slots.
+    pub(super) fn read_with(&self, more: &[usize]) -> Result<Vec<Block>> {
+        self.read_slots(&[&[slot::ID, slot::BORN, slot::ENDS][..], more, &self.contents()?.whole].concat())
+    }
+
+    pub(super) fn read_slots(&self, slots: &[usize]) -> Result<Vec<Block>> {
         let (contents, mut blocks) = (self.contents()?, Vec::new());
-        let slots: Vec<usize> =
-            [slot::ID, slot::BORN, slot::ENDS].into_iter().chain(contents.whole.iter().copied()).collect();
         let columns: Vec<_> = slots.iter().filter_map(|slot| contents.columns[*slot]).collect();
         while blocks.len() < contents.spans.len() {
             let (mut wants, first, mut end) = (Wants::default(), blocks.len(), blocks.len());
@@ -193,7 +203,7 @@ impl Segment {
             wants.fetch()?;
             blocks.extend(crate::runtime::map(end - first, |at| {
                 let block = Block::unfilled(Arc::clone(&contents.layout), contents.spans[first + at].rows);
-                self.read_into(&block, first + at, &slots).map(|()| block)
+                self.read_into(&block, first + at, slots).map(|()| block)
             })?);
         }
         Ok(blocks)
@@ -279,6 +289,9 @@ impl Segment {
     /// Several versions of one id.
     pub(crate) fn versions(rows: &[(&Self, Entry)], id: &str) -> Result<Vec<Arc<Version>>> {
         let (id, mut versions) = (Text::from(id), Vec::with_capacity(rows.len()));
+        if let Some((segment, _)) = rows.first() {
+            segment.files().counters.versions_read.fetch_add(rows.len(), Relaxed);
+        }
         for rows in rows.chunks(16) {
             let pages =
                 rows.iter().map(|(segment, entry)| segment.whole_page(*entry)).collect::<Result<Vec<_>>>()?;

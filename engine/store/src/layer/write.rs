@@ -7,13 +7,14 @@ use brainlake_sql::{Change, Error, Generation, RecordKind, Result, system};
 use object_store::PutPayload;
 
 use super::{
-    PAGE_ROWS, SegmentEntry, Staged, edge_index,
+    Indexes, PAGE_ROWS, SegmentEntry, Staged, edge_index,
     index::{self, Source, counting_sort},
     segment::{FIXED, stored},
     time,
 };
 use crate::{
     columns::{Block, Column, slot},
+    health::Family,
     log::{Fact, Position},
     parquet::{self, FileEntry, Output},
     runtime::Job,
@@ -91,6 +92,7 @@ impl Draft {
             }
             puts.into_iter().try_for_each(|put| put?.finish())
         })?;
+        files.count_written(staged.entry.files());
         Ok(staged)
     }
 }
@@ -151,29 +153,9 @@ impl Versions {
             self.block.replace(slot::ENDS, ends.clone());
         }
 
-        let path = |folder: &str| format!("{folder}/{name}-{}.parquet", kind.name());
-        let versions = send(self.encode(path("segments"), &order)?, put);
-        let mut rows = vec![0; self.block.len()];
-        order.iter().enumerate().for_each(|(at, row)| rows[*row as usize] = at as u32);
-        let touch = send(
-            index::encode(
-                path("touch"),
-                &Source { keys: (codes, &ids), born: &born, ends: &ends, rows: &rows },
-                &self.rows,
-            )?,
-            put,
-        );
-        let edges = if kind == RecordKind::Relation {
-            edge_index::encode(path("edges"), &self.block, &self.rows, &rows)?.map(|file| send(file, put))
-        } else {
-            None
-        };
-        let text =
-            (kind == RecordKind::Entity).then(|| TextIndex::encode(&self.block, &order, name)).transpose()?;
-        let text = text.flatten().map(|(entry, files)| {
-            files.into_iter().for_each(|(path, bytes)| put(&path, bytes.into()));
-            entry
-        });
+        let versions = send(self.encode(format!("segments/{name}-{}.parquet", kind.name()), &order)?, put);
+        let Indexes { touch, edges, text } = self.index(kind, name, &order, &Family::DERIVED, put)?;
+        let touch = touch.ok_or_else(|| Error::internal("a segment has no touch index"))?;
         let ended = self.rows.iter().filter_map(|row| ends.int(*row as usize));
         Ok(SegmentEntry {
             versions,
@@ -185,6 +167,41 @@ impl Versions {
             born: born_range,
             ends: ended.clone().min().zip(ended.max()),
         })
+    }
+
+    /// Makes those indexes of some families that apply to the versions, which are stored in an `order`.
+    pub(super) fn index(
+        &self,
+        kind: RecordKind,
+        name: &str,
+        order: &[u32],
+        families: &[Family],
+        put: Put<'_>,
+    ) -> Result<Indexes> {
+        let (block, mut indexes) = (&self.block, Indexes { touch: None, edges: None, text: None });
+        let Column::Codes(codes, ids) = block.column(slot::ID)? else {
+            return Err(Error::internal("ids are not interned"));
+        };
+        let path = |folder: &str| format!("{folder}/{name}-{}.parquet", kind.name());
+        let mut rows = vec![0; block.len()];
+        order.iter().enumerate().for_each(|(at, row)| rows[*row as usize] = at as u32);
+        if families.contains(&Family::Metadata) {
+            let (born, ends) = (block.column(slot::BORN)?, block.column(slot::ENDS)?);
+            let source = Source { keys: (codes.values(), ids), born, ends, rows: &rows };
+            indexes.touch = Some(send(index::encode(path("touch"), &source, &self.rows)?, put));
+        }
+        if families.contains(&Family::Graph) && kind == RecordKind::Relation {
+            indexes.edges =
+                edge_index::encode(path("edges"), block, &self.rows, &rows)?.map(|file| send(file, put));
+        }
+        if families.contains(&Family::Text)
+            && kind == RecordKind::Entity
+            && let Some((entry, files)) = TextIndex::encode(block, order, name)?
+        {
+            files.into_iter().for_each(|(path, bytes)| put(&path, bytes.into()));
+            indexes.text = Some(entry);
+        }
+        Ok(indexes)
     }
 
     /// Recency partitioning: ended versions in clusters by when they ended, then the live ones,

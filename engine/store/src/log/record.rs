@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::Position;
 use crate::{
     declared::Declaration,
-    layer::LayerEntry,
+    layer::{Indexes, LayerEntry},
     ledger::Ledger,
     search::{SetEntry, Space, Vector},
     tally::Saved,
@@ -78,6 +78,13 @@ pub(crate) enum Notice {
         begun: Position,
         replaced: Vec<String>,
         layer: Box<LayerEntry>,
+    },
+    /// New indexes take the place of some that one of a layer's segments has.
+    Reindex {
+        begun: Position,
+        layer: String,
+        kind: RecordKind,
+        indexes: Box<Indexes>,
     },
     /// Sets of vectors take the place of some neighbouring ones, which are named by their folders.
     Vectors {

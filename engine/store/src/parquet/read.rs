@@ -37,7 +37,7 @@ impl Reader {
     }
 
     pub(crate) fn damage(&self, cause: impl std::fmt::Display) -> Error {
-        Error::damage(&self.entry.path, cause)
+        crate::storage::damage(&self.entry.path, cause)
     }
 
     fn fetch(&self, extents: &[Extent]) -> Result<Vec<Bytes>> {

@@ -174,7 +174,7 @@ impl Stop {
         self.0.store(true, Relaxed);
     }
 
-    fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.0.load(Relaxed)
     }
 

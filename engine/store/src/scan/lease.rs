@@ -42,9 +42,12 @@ impl Lease {
     }
 }
 
-/// A file's name begins with its layer's: a position and a random number.
+/// A file's name holds its layer's: a position and a random number. In an index that was rebuilt,
+/// its job's name comes first.
 fn layer_of(path: &str) -> Vec<&str> {
-    path.rsplit('/').next().unwrap_or_default().split(['-', '.']).take(2).collect()
+    let parts: Vec<&str> = path.rsplit('/').next().unwrap_or_default().split(['-', '.']).collect();
+    let position = parts.iter().rposition(|part| part.len() == 20).unwrap_or(0);
+    parts.into_iter().skip(position).take(2).collect()
 }
 
 impl Store {
@@ -70,7 +73,13 @@ impl Store {
         let is_locked = |path: &&String| {
             self.open_local(path).is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
         };
-        let held: HashSet<_> = own.chain(paths.iter().filter(is_locked)).map(|name| layer_of(name)).collect();
+        // An index that a repair replaced is held by the lock on its segment, which is still in use.
+        let (shelf, layers): (_, HashSet<_>) =
+            (Arc::clone(&self.state.read().shelf), paths.iter().map(|path| layer_of(path)).collect());
+        let firsts = shelf.layers.iter().filter_map(|layer| Some(&layer.entry.files().next()?.path));
+        let locked =
+            paths.iter().chain(firsts.filter(|path| layers.contains(&layer_of(path)))).filter(is_locked);
+        let held: HashSet<_> = own.chain(locked).map(|name| layer_of(name)).collect();
         paths.iter().filter(|path| !held.contains(&layer_of(path))).collect()
     }
 }

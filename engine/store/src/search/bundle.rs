@@ -51,6 +51,10 @@ impl BundleEntry {
         self.files.iter().chain([&self.checksums])
     }
 
+    pub(super) fn file(&self, name: &str) -> Result<&FileEntry> {
+        Ok(&self.files[self.find(name)?.0])
+    }
+
     /// The number of the file whose name starts so, and its size.
     pub(super) fn find(&self, name: &str) -> Result<(usize, u64)> {
         let at = self.files.iter().position(|file| file.path[self.folder.len() + 1..].starts_with(name));

@@ -313,6 +313,19 @@ impl VectorSet {
         )
     }
 
+    /// Its vectors, from the data file alone: its own checksum stands in for the bundle's.
+    pub(crate) fn read_unaided(&self) -> Result<Rows> {
+        let (entry, file) = (&self.entry, self.entry.bundle.file(DATA)?);
+        let bytes = self.bundle.files.extents(&[(file, file.whole())])?.remove(0);
+        let parts = |column: Column| {
+            stretches(&entry.pages[column as usize], column.width(entry.dimension), 0..entry.rows)
+                .map(|stretch| &bytes[stretch.start as usize..stretch.end as usize])
+        };
+        let mut values = Vec::with_capacity(entry.rows * entry.dimension);
+        parts(Column::Vector).for_each(|part| values.extend(floats(part)));
+        Ok(Rows { ids: parts(Column::Hash).flat_map(ids).collect(), values })
+    }
+
     /// The vectors of some sets that pass a test, each once.
     pub(crate) fn merged(sets: &[Arc<Self>], keep: impl Fn(VectorId) -> bool) -> Result<Rows> {
         let (mut rows, mut seen) = (Rows::default(), HashSet::new());

@@ -151,6 +151,10 @@ impl Cache {
         self.0.capacity()
     }
 
+    pub(crate) fn weight(&self) -> u64 {
+        self.0.weight()
+    }
+
     pub(crate) fn clear(&self) {
         self.0.clear();
     }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use brainlake_sql::{Error, Result};
+use brainlake_sql::Result;
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Files;
+use super::{Files, damage};
 use crate::parquet::FileEntry;
 
 /// Reading through a gap this small costs less than another request.
@@ -51,8 +51,8 @@ impl Files {
                 self.count(0, length);
                 return Ok(bytes);
             }
-            Ok(None) => return Err(Error::damage(path, "it is missing")),
-            Ok(Some(_)) => return Err(Error::damage(path, "it is cut short")),
+            Ok(None) => return Err(damage(path, "it is missing")),
+            Ok(Some(_)) => return Err(damage(path, "it is cut short")),
             Err(failure) => failure,
         };
         Err(self
@@ -66,10 +66,8 @@ impl Files {
     pub(super) async fn check_size(&self, file: &FileEntry) -> Result<()> {
         match self.request(&file.path, async |store, path| store.head(path).await).await? {
             Some(found) if found.size == file.size => Ok(()),
-            Some(found) => {
-                Err(Error::damage(&file.path, format!("it has {} bytes, not {}", found.size, file.size)))
-            }
-            None => Err(Error::damage(&file.path, "it is missing")),
+            Some(found) => Err(damage(&file.path, format!("it has {} bytes, not {}", found.size, file.size))),
+            None => Err(damage(&file.path, "it is missing")),
         }
     }
 
@@ -102,7 +100,7 @@ impl Files {
                 let bytes =
                     body.slice((extent.offset - stretch.start) as usize..).slice(..extent.length as usize);
                 if !extent.matches(&bytes) {
-                    return Err(Error::damage(
+                    return Err(self.findings.torn(
                         &file.path,
                         format!("the {} bytes at {} fail their checksum", extent.length, extent.offset),
                     ));

@@ -15,8 +15,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
 use parking_lot::Mutex;
 
-use super::{Place, cache::Cache, disk_cache::DiskCache};
-use crate::runtime;
+use super::{Place, cache::Cache, disk_cache::DiskCache, findings::Findings};
+use crate::{health::Counters, runtime};
 
 /// How many requests may be under way at once.
 const PARALLEL: usize = 128;
@@ -47,6 +47,8 @@ pub(crate) struct Files {
     store: Mutex<(u32, Arc<dyn ObjectStore>)>,
     pub cache: Cache,
     pub(super) disk_cache: Option<DiskCache>,
+    pub findings: Findings,
+    pub counters: Counters,
     requests: AtomicU64,
     bytes_read: AtomicU64,
 }
@@ -77,6 +79,8 @@ impl Files {
             store,
             cache,
             disk_cache,
+            findings: Findings::default(),
+            counters: Counters::default(),
             requests: 0.into(),
             bytes_read: 0.into(),
         }))

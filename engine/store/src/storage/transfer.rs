@@ -2,14 +2,15 @@
 
 use std::{collections::VecDeque, fs, io, path::Path};
 
-use brainlake_sql::{Error, Result};
+use brainlake_sql::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayload};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::{Files, Place, failed};
+use super::{Files, Place, damage, failed};
 use crate::{
+    health::{Family, file_of},
     parquet::FileEntry,
     runtime::{self, Task, Unit},
 };
@@ -99,7 +100,7 @@ impl Files {
                 hash.update(&part);
                 seen += part.len() as u64;
                 if seen == file.size && hash.digest() != file.checksum {
-                    Err(Error::damage(&file.path, "it fails its checksum"))
+                    Err(self.findings.torn(&file.path, "it fails its checksum"))
                 } else {
                     Ok(part.into())
                 }
@@ -107,7 +108,8 @@ impl Files {
         )
     }
 
-    /// Reads every byte of some files from the store itself, past the caches.
+    /// Reads every byte of some files from the store itself, past the caches. It notes what it
+    /// finds of each, and only then refuses, for the data before any index.
     pub(crate) fn verify(&self, files: &[&FileEntry]) -> Result<()> {
         let task = Task::begin("Verifying", Unit::Bytes, Some(files.iter().map(|file| file.size).sum()));
         let verify = async |file: &FileEntry| {
@@ -116,10 +118,16 @@ impl Files {
                 .map_ok(|part| task.advance(part.content_length() as u64))
                 .try_collect()
                 .await
+                .map(|()| self.findings.sound(&file.path))
         };
-        runtime::block_on_io(
-            stream::iter(files.iter().map(|file| verify(file))).buffer_unordered(FILES_AT_ONCE).try_collect(),
-        )
+        let judge = async |file: &FileEntry| match verify(file).await {
+            Err(error) if error.kind() == ErrorKind::StoreUnreadable => Ok(Some(error)),
+            other => other.map(|()| None),
+        };
+        let found: Vec<Option<Error>> = runtime::block_on_io(
+            stream::iter(files.iter().map(|file| judge(file))).buffer_unordered(FILES_AT_ONCE).try_collect(),
+        )?;
+        found.into_iter().flatten().min_by_key(|error| Family::derives(file_of(error))).map_or(Ok(()), Err)
     }
 
     async fn copy_one(
@@ -146,7 +154,7 @@ impl Files {
                     .request(path, async |store, to| store.copy(&from, to).await)
                     .await?
                     .map(|()| task.advance(file.size))
-                    .ok_or_else(|| Error::damage(path, "it is missing"))
+                    .ok_or_else(|| damage(path, "it is missing"))
             }
             _ if file.size <= PART => self
                 .checked_parts(file, check)

@@ -19,7 +19,10 @@ use parquet::{
 use serde::{Deserialize, Serialize};
 
 use super::{Measuring, Tally, defined::Standing};
-use crate::{columns::Column, log::Notice, parquet::FileEntry, snapshot::Snapshot, store::Store};
+use crate::{
+    columns::Column, declared::Declaration, log::Notice, parquet::FileEntry, runtime::interrupt,
+    snapshot::Snapshot, storage::cache::Key, store::Store,
+};
 
 pub(crate) const FOLDER: &str = "aggregates";
 const BATCH_ROWS: usize = 8192;
@@ -119,6 +122,29 @@ impl Store {
             definition: Text::clone(definition),
             saved,
         })
+    }
+
+    /// Drops a saved tally, counts it from the rows and saves that. False means that there was none.
+    pub(crate) fn recount_tally(&self, name: &Text) -> Result<bool> {
+        let dropped = self.take_turns(false, |turn| {
+            let snapshot = interrupt::check_now().map(|()| turn.snapshot())?;
+            let declared = snapshot.declared();
+            let Some((definition, saved)) = declared.aggregates.get(name).zip(declared.saved.get(name))
+            else {
+                return Ok(Some(None));
+            };
+            self.files.cache.take::<()>(Key::Tally { signature: saved.signature });
+            let again =
+                Declaration::Aggregate { name: Text::clone(name), definition: Some(Text::clone(definition)) };
+            Ok(turn.announce(&Notice::Declare(again))?.map(|_| Some(Text::clone(definition))))
+        })?;
+        match dropped.map(|definition| self.save_tally(name, &definition)) {
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Storage) => {
+                Err(error)
+            }
+            // One that cannot be counted is left unsaved, for `query_aggregate` to say why.
+            outcome => Ok(outcome.is_some()),
+        }
     }
 
     /// Saves the tallies that are due, and says whether there were any. One that cannot be counted

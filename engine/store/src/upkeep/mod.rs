@@ -3,7 +3,9 @@
 //! Writers start it themselves, on a thread that ends when nothing is due. Each job commits through
 //! the log, so any number of processes may try the same one and only one succeeds.
 
+mod debt;
 mod merge;
+mod rebuild;
 mod sweep;
 mod vectors;
 
@@ -17,7 +19,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use brainlake_sql::{ErrorKind, Generation, Result};
+use brainlake_sql::{Error, ErrorKind, Generation, Result};
+pub use debt::UpkeepDebt;
 use merge::Choice;
 use parking_lot::Mutex;
 
@@ -51,6 +54,8 @@ pub(crate) struct Upkeep {
     /// Whether the layers have changed since the last manifest.
     requested: AtomicBool,
     swept: Mutex<Option<Instant>>,
+    /// Why the last round failed, which nobody may have been there to hear.
+    failure: Mutex<Option<Error>>,
     pub leases: Mutex<Vec<std::sync::Weak<crate::snapshot::Shelf>>>,
 }
 
@@ -59,12 +64,20 @@ impl Upkeep {
         self.requested.store(true, Relaxed);
     }
 
+    pub(crate) fn failure(&self) -> Option<Error> {
+        self.failure.lock().clone()
+    }
+
+    fn is_running(&self) -> bool {
+        let thread = self.thread.lock();
+        thread
+            .as_ref()
+            .is_some_and(|(process, thread)| *process == std::process::id() && !thread.is_finished())
+    }
+
     fn wait(&self) -> Result<()> {
-        let is_running = |(process, thread): &(u32, JoinHandle<()>)| {
-            *process == std::process::id() && !thread.is_finished()
-        };
         interrupt::wait(|_| {
-            let running = self.thread.lock().as_ref().is_some_and(is_running);
+            let running = self.is_running();
             if running {
                 std::thread::sleep(Duration::from_micros(200));
             }
@@ -129,6 +142,14 @@ impl Store {
 
     /// Does whatever is due.
     fn tend(&self, longest_tail: Size) -> Result<()> {
+        let outcome = self.run_due(longest_tail);
+        if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Interrupted) {
+            *self.upkeep.failure.lock() = outcome.clone().err();
+        }
+        outcome
+    }
+
+    fn run_due(&self, longest_tail: Size) -> Result<()> {
         if self.tail_exceeds(longest_tail) {
             self.run(|| self.stage_tail())?;
         }
@@ -155,7 +176,8 @@ impl Store {
         if self.files.is_remote() && !self.upkeep.requested.load(Relaxed) && !self.tail_exceeds(ON_CLOSE) {
             return Ok(());
         }
-        self.tend(ON_CLOSE)?;
+        // Damage that stops a merge is no reason to leave the last commits unvouched for.
+        crate::health::unless_damaged(self.tend(ON_CLOSE))?;
         // An object is whole or absent, so no later record need vouch for it.
         if self.files.is_remote() {
             return Ok(());
@@ -192,15 +214,17 @@ impl Store {
         Ok(Some((staged, notice)))
     }
 
+    fn layers_to_merge(&self, snapshot: &crate::Snapshot) -> Choice {
+        let layers = || snapshot.shelf.layers.iter().map(|layer| &layer.entry);
+        Choice {
+            weights: layers().map(|layer| layer.weight).collect(),
+            stale: layers().position(|layer| layer.is_stale(snapshot.horizon())),
+            budget: self.layer_budget(),
+        }
+    }
+
     fn stage_merge(&self, choose: impl Fn(&Choice) -> Option<Range<usize>>) -> Result<Job> {
-        let choice = |snapshot: &crate::Snapshot| {
-            let layers = || snapshot.shelf.layers.iter().map(|layer| &layer.entry);
-            choose(&Choice {
-                weights: layers().map(|layer| layer.weight).collect(),
-                stale: layers().position(|layer| layer.is_stale(snapshot.horizon())),
-                budget: self.layer_budget(),
-            })
-        };
+        let choice = |snapshot: &crate::Snapshot| choose(&self.layers_to_merge(snapshot));
         if choice(&self.state.read().snapshot()).is_none() {
             return Ok(None);
         }

@@ -17,7 +17,7 @@ use crate::{
 
 impl Store {
     /// The sets that `choose` picks, or else one that lacks its index.
-    fn sets_due(
+    pub(super) fn sets_due(
         &self,
         snapshot: &Snapshot,
         choose: impl Fn(&Choice) -> Option<Range<usize>>,

@@ -1,0 +1,131 @@
+//! Comparing what the brain should have with what storage holds.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use brainlake_sql::{Error, Result};
+
+use super::{Family, unless_damaged};
+use crate::{
+    log::{self, Position},
+    manifest,
+    parquet::FileEntry,
+    storage::{Files, Listed, Verdict, damage},
+    store::Store,
+};
+
+/// An index file this small costs about as much to hash as to ask about.
+const SMALL: u64 = 128 << 10;
+
+/// The files in use, each with what is known of it.
+pub(crate) struct Survey(pub Vec<(FileEntry, Verdict)>);
+
+impl Survey {
+    /// What is wrong with the files whose paths pass a test.
+    pub(super) fn damage(&self, among: impl Fn(&str) -> bool) -> Vec<&Error> {
+        let files = self.0.iter().filter(|(file, _)| among(&file.path));
+        files
+            .filter_map(|(_, verdict)| if let Verdict::Damaged(error) = verdict { Some(error) } else { None })
+            .collect()
+    }
+
+    pub(crate) fn damaged_paths(&self) -> BTreeSet<String> {
+        self.damage(|_| true).into_iter().map(|error| super::file_of(error).into()).collect()
+    }
+}
+
+/// The log's end, and the files that opening the brain would read.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Appearance(Position, Vec<(String, u64, SystemTime)>);
+
+fn list_all(files: &Files, folders: &[&str]) -> Result<Vec<Listed>> {
+    let [folder, rest @ ..] = folders else { return Ok(Vec::new()) };
+    let (mut all, more) = files.join(|| files.list_deep(folder), || list_all(files, rest))?;
+    all.extend(more);
+    Ok(all)
+}
+
+impl Store {
+    /// Lists the folders that hold files in use, and hashes the small indexes that it has not yet.
+    pub(super) fn survey(&self) -> Result<Survey> {
+        // Files are stored before the log names them, so a later listing lacks only what is lost or swept.
+        let (shelf, findings) = (Arc::clone(&self.state.read().shelf), &self.files.findings);
+        let folders: BTreeSet<&str> = shelf.files().filter_map(|file| file.path.split('/').next()).collect();
+        let listed = list_all(&self.files, &Vec::from_iter(folders))?;
+        let listed: HashMap<&str, &Listed> = listed.iter().map(|file| (&*file.path, file)).collect();
+        let (mut absent, mut cheap) = (HashMap::new(), Vec::new());
+        for file in shelf.files() {
+            let cause = match listed.get(&*file.path) {
+                None => "it is missing".into(),
+                Some(found) if found.size != file.size => {
+                    format!("it has {} bytes, not {}", found.size, file.size)
+                }
+                Some(found) => {
+                    let is_cheap = file.size <= SMALL && Family::derives(&file.path);
+                    findings.listed(&file.path, found.written, is_cheap);
+                    if is_cheap && matches!(findings.verdict(&file.path), Verdict::Unknown) {
+                        cheap.push(file);
+                    }
+                    continue;
+                }
+            };
+            absent.insert(&file.path, Verdict::Damaged(damage(&file.path, cause)));
+        }
+        if !cheap.is_empty() {
+            unless_damaged(self.files.verify(&cheap))?;
+        }
+        if !absent.is_empty() {
+            unless_damaged(self.confirm())?;
+        }
+        let newest = Arc::clone(&self.state.read().shelf);
+        let in_use: HashSet<&str> = newest.files().map(|file| &*file.path).collect();
+        findings.retain(|path| in_use.contains(path));
+        let judged = |file: &FileEntry| {
+            (file.clone(), absent.remove(&file.path).unwrap_or_else(|| findings.verdict(&file.path)))
+        };
+        Ok(Survey(newest.files().map(judged).collect()))
+    }
+
+    /// The survey, once every byte of the files whose paths pass a test has been hashed.
+    pub(crate) fn examine(&self, among: impl Fn(&str) -> bool) -> Result<Survey> {
+        let shelf = self.confirm().map(|()| Arc::clone(&self.state.read().shelf))?;
+        unless_damaged(
+            self.files.verify(&shelf.files().filter(|file| among(&file.path)).collect::<Vec<_>>()),
+        )?;
+        self.survey()
+    }
+
+    /// Refuses if the brain could not be opened again with all that this handle knows to be committed.
+    /// The manifest and the tail are read only if they, or the log's end, have changed since last time.
+    pub(super) fn check_reopens(&self) -> Result<()> {
+        let (position, has_layers) = {
+            let state = self.state.read();
+            (state.position, !state.shelf.layers.is_empty())
+        };
+        let manifests = manifest::list_newest(&self.files)?;
+        let newest = manifests.iter().find_map(manifest::Name::of);
+        let tail = newest.map_or(0, |name| name.tail);
+        let first = |file: &Listed| log::position_of(file.name());
+        let mut logs =
+            self.files.list_until(log::FOLDER, |file| first(file).is_some_and(|first| first <= tail))?;
+        logs.retain(|file| first(file).is_some());
+        let files = manifests.into_iter().chain(logs).map(|file| (file.path, file.size, file.written));
+        let appearance = Some(Appearance(position, files.collect()));
+        if *self.care.replayed.lock() == appearance {
+            return Ok(());
+        }
+        self.replay_apart(position).map_err(|error| match error.kind() {
+            // The log was cut behind manifests, so it is they that are lost.
+            brainlake_sql::ErrorKind::StoreUnreadable if newest.is_none() && has_layers => {
+                Error::damage(manifest::FOLDER, format_args!("there is none, and {}", error.message()))
+            }
+            brainlake_sql::ErrorKind::StoreNotFound => Error::damage(log::FOLDER, error.message()),
+            _ => error,
+        })?;
+        *self.care.replayed.lock() = appearance;
+        Ok(())
+    }
+}

@@ -260,7 +260,7 @@ def test_duplicate_relations_are_counted_by_a_repair_and_kept_on_s3(s3, locate):
     found = ours.repair_index().relation_duplicates
     assert (found.relations, found.groups, found.duplicated) == (4, 1, 2)
     assert graded(s3.open(read_only=True), "warn") == {name}
-    assert len(ours.related(node="a", include_internal=True)) == 4
+    assert ours.counts.relationships(include_internal=True) == 4
 
 
 def test_the_ceremony_stores_its_receipt(brain, home):

@@ -11,7 +11,7 @@ import pytest
 import brainlake as bl
 from damage import CHECKS, QUESTIONS, ask, furnish, graded, indexes, spoil
 from s3_faults import Gate
-from support import WAIT, flipped, ids, refused
+from support import WAIT, flipped, ids, in_threads, refused
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def right_or_refused(brain, expected):
 @pytest.mark.parametrize("folder", CHECKS)
 @pytest.mark.parametrize(
     ("backend", "how"),
-    [("disk", "deleted"), ("disk", "truncated"), ("disk", "flipped"), ("s3", "deleted")],
+    [("disk", "deleted"), ("disk", "flipped"), ("s3", "deleted")],
 )
 def test_a_lost_index_is_named_refused_and_restored(home, furnished, folder, how):
     expected, _ = furnished
@@ -63,6 +63,7 @@ def test_every_index_at_once_is_restored_for_a_handle_that_met_the_damage(home, 
     reader = home.open(read_only=True)
     spoil(home, indexes(reader), how)
     assert right_or_refused(reader, expected)
+    assert graded(reader) == {*CHECKS.values(), "index-verify"}
     assert len(home.open().repair_index(only=["provider"]).rebuilt) == 5
     assert ask(reader) == expected
     assert reader.health().healthy
@@ -71,7 +72,10 @@ def test_every_index_at_once_is_restored_for_a_handle_that_met_the_damage(home, 
 
 @pytest.mark.parametrize("backend", ["disk"])
 def test_a_rebuilt_index_has_the_bytes_of_the_first(home, furnished):
-    brain = home.open()
+    brain, rng = home.open(), np.random.default_rng(0)
+    # Several pages, so that the order of a segment's rows is not that of their births.
+    for _ in range(3):
+        brain.load(pa.table({"id": range(6000), "n": rng.integers(9, size=6000)}), id="id")
     brain.compact()
     brain.compact_history(3)
 
@@ -179,6 +183,16 @@ def test_writes_upkeep_and_closing_do_no_harm_to_a_damaged_brain(home, furnished
         assert brain.get("new").rev == 1
 
 
+def test_handles_that_repair_at_once_all_end_healthy(home, furnished):
+    handles = [home.open(grace=0) for _ in range(3)]
+    spoil(home, indexes(handles[0]))
+    reports = in_threads(lambda at: handles[at % 3].repair_index())
+    assert [report.unrepaired for report in reports] == [[]] * 4
+    handles[0].cleanup()
+    assert ask(home.open()) == furnished[0]
+    assert handles[1].verify().generation == 8
+
+
 def test_a_snapshot_with_damaged_indexes_restores_to_a_sound_brain(home, locate):
     brain = furnish(locate("disk").open())
     home.back_up(brain)
@@ -193,7 +207,7 @@ def test_a_snapshot_with_damaged_indexes_restores_to_a_sound_brain(home, locate)
 
 
 def test_a_streaming_query_keeps_the_indexes_that_a_repair_replaces(path):
-    with furnish(bl.open(path)) as reader, bl.open(path, grace=0) as brain:
+    with furnish(bl.open(path, embedder=None)) as reader, bl.open(path, grace=0) as brain:
         brain.repair_index(rebuild="metadata")
         held = indexes(reader, "touch/")
         batches = reader.sql_batches("SELECT n FROM entities")

@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import cold
+import export
 import graph
 import history
 import interrupt
@@ -93,6 +94,7 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
         reads.get,
         reads.history,
         history.defined,
+        export.round_trips,
         partial(writes.commit, count=commits),
         interrupt.stops,
     )

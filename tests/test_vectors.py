@@ -90,9 +90,9 @@ def test_similar_leaves_out_its_anchor(compass):
 
 def test_a_vector_comes_only_when_asked_for(compass):
     assert compass.get("north").vector == compass.find(vector=[0, 1])[0].vector == []
-    assert compass.get("north", include_vectors=True, fields=["n"]).vector == [0, 2]
+    assert compass.get("north", include_vectors=True).vector == [0, 2]
     assert compass.batch_get(["bare", "west"], include_vectors=True)["west"].vector == [-1, 0]
-    for options in ({}, {"order_by": "n"}, {"fields": ["n"]}, {"limit": 9}):
+    for options in ({}, {"order_by": "n"}, {"limit": 9}):
         found = compass.find(include_vectors=True, **options)
         assert {hit.id: hit.vector for hit in found} == COMPASS | {"bare": []}
         assert found.to_arrow()["system.vector"].to_pylist() == [h.vector or None for h in found]
@@ -102,7 +102,7 @@ def test_a_vector_comes_only_when_asked_for(compass):
     )
     assert compass.schema().to_arrow()["field"].to_pylist() == ["n"]
 
-    hits = compass.find(vector=[0, 1], limit=2, fields=["n"], include_vectors=True)
+    hits = compass.find(vector=[0, 1], limit=2, include_vectors=True)
     assert hits.to_arrow()["system.score"].to_pylist() == [hit.score for hit in hits]
     copy = pickle.loads(pickle.dumps(hits[1]))
     assert (copy.score, copy.to_dict()["vector"]) == (hits[1].score, [3, 3])

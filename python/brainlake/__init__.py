@@ -43,6 +43,7 @@ from brainlake._types import (
     Duplicate,
     DuplicateGroup,
     DuplicatesPage,
+    ExportReport,
     HistoryBounds,
     IdChanges,
     LoadReport,
@@ -52,6 +53,7 @@ from brainlake._types import (
     Tag,
     Touched,
     VerifyReport,
+    WriteRule,
 )
 from brainlake.errors import *  # noqa: F403
 
@@ -70,6 +72,7 @@ __all__ = [
     "DuplicatesPage",
     "Entities",
     "Entity",
+    "ExportReport",
     "Health",
     "HealthCheck",
     "History",
@@ -95,6 +98,7 @@ __all__ = [
     "VerifyReport",
     "Version",
     "View",
+    "WriteRule",
     "__version__",
     "contract_version",
     "open",

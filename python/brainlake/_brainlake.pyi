@@ -37,6 +37,7 @@ from brainlake._transaction import Transaction
 from brainlake._types import (
     Commit,
     DuplicatesPage,
+    ExportReport,
     HistoryBounds,
     IdChanges,
     LoadReport,
@@ -46,6 +47,7 @@ from brainlake._types import (
     Tag,
     Touched,
     VerifyReport,
+    WriteRule,
 )
 
 _Url: TypeAlias = str | PathLike[str]
@@ -588,6 +590,46 @@ class Reader:
     def tags(self) -> dict[str, int]:
         """The generation of each tag, by name. A View leaves out those past it."""
 
+    def write_rules(self) -> list[WriteRule]:
+        """The rules that a write through this handle must satisfy, the durable ones first."""
+
+    def export(
+        self,
+        url: _Url,
+        *,
+        format: Literal["jsonl", "jsonl.gz", "parquet"] | None = None,
+        ids: _Names | None = None,
+        where: _Dict | None = None,
+        type: _Names | None = None,
+        subtype: _Names | None = None,
+        service: _Names | None = None,
+        connected: _Dict | None = None,
+        include_internal: bool = False,
+        include_system: bool = False,
+        fields: _Names | None = None,
+        include_vectors: bool = False,
+        limit: int | None = None,
+        storage_options: _StorageOptions | None = None,
+    ) -> ExportReport:
+        """Writes the entities that match, and the relations among them, to one file.
+
+        The file appears, or replaces one, only once it is whole. `Brain.import_` reads it back.
+
+        Args:
+            url: A path, or an s3:// URL.
+            format: By default, what the name ends in, or else JSON Lines.
+            ids: Only these entities. The other filters are those of `find`, and all must hold.
+            fields: Only these fields, beside the id, type, subtype, visibility and creation time.
+            include_vectors: Also write the vectors, and which model made them.
+            limit: The most entities that may match. It refuses, and never cuts short.
+            storage_options: How to reach an s3:// URL. By default, as the brain is reached.
+
+        Raises:
+            ExportFieldsProjectionUnavailableError: `fields` on a View of the past or a what-if.
+            ExportRowLimitExceededError: More entities match than `limit`.
+            ProjectionConflictError: `fields` came with `include_vectors`.
+        """
+
     def history_bounds(self) -> HistoryBounds:
         """The oldest and the newest commit."""
 
@@ -735,6 +777,7 @@ class Brain(Reader):
         id_prefix: str = "",
         type: str = "thing",
         type_column: str | None = None,
+        subtype_column: str | None = None,
         columns: _Names | None = None,
         text: str | None = None,
         vector: str | None = None,
@@ -760,6 +803,7 @@ class Brain(Reader):
                 URL of CSV, JSON, Parquet or Arrow files.
             id: The column of ids, or a list of columns to join with "|". By default, minted.
             type_column: The column of types, in place of `type`.
+            subtype_column: The column of subtypes, which merges as metadata does.
             columns: The columns that become metadata. By default, all that have no other role.
             text: The column that becomes `data`.
             time: The column of times. Each millisecond becomes a generation with that stamp.
@@ -865,6 +909,70 @@ class Brain(Reader):
 
         Only the ids that differ are written, each as its next `rev`. History is kept.
         """
+
+    def import_(
+        self,
+        url: _Url,
+        *,
+        if_exists: Literal["error", "skip", "replace"] = "error",
+        meta: _Dict | None = None,
+        dry_run: bool = False,
+        storage_options: _StorageOptions | None = None,
+    ) -> LoadReport:
+        """Reads back what `export` wrote, atomically, as one generation.
+
+        Records keep their ids and content. Each is its id's next `rev`, stamped now, and one that
+        the brain has already writes nothing.
+
+        Args:
+            url: A path, or an s3://, http:// or https:// URL.
+            if_exists: What to do with an id that the brain has with other content, and with a
+                relation that it has under another id.
+            meta: Kept with the commit, for `transaction_log`.
+            dry_run: Give the report that the import would give, and write nothing.
+            storage_options: How to reach an s3:// URL. By default, as the brain is reached.
+
+        Raises:
+            EntityExistsError: An id is taken.
+            RelationIdentityConflictError: The brain has a relation under another id.
+            ValidationRefusedError: The file is cut short or no export, or a record breaks a rule.
+        """
+
+    def declare_subtype_rule(
+        self, type: str, values: Iterable[str] | None = None, required: bool = True
+    ) -> None:
+        """Binds every writer to a rule on the subtypes of a type of entity or relation.
+
+        It is durable, makes no generation, and replaces the type's earlier rule.
+
+        Args:
+            values: The subtypes that are allowed. By default, any.
+            required: Whether a record of the type must have one.
+        """
+
+    def require_subtype(
+        self, type: str, values: Iterable[str] | None = None, required: bool = True
+    ) -> None:
+        """The same as `declare_subtype_rule`, for this handle only."""
+
+    def declare_field_values(self, field: str, values: Iterable[Any]) -> None:
+        """Makes every writer keep a metadata field among `values`, or null or absent.
+
+        A list passes if all its items do. The rule is durable, makes no generation, and replaces
+        the field's earlier one. Questions may name the field from then on.
+        """
+
+    def track_field(self, field: str, values: Iterable[Any] | None = None) -> None:
+        """The same as `declare_field_values`, for this handle only.
+
+        Without `values`, it just lets questions name the field.
+        """
+
+    def withdraw_subtype_rule(self, type: str, *, durable: bool = True) -> None:
+        """Drops a type's rule, which must exist. With `durable=False`, it is this handle's."""
+
+    def withdraw_field_values(self, field: str, *, durable: bool = True) -> None:
+        """Drops a field's rule, which must exist. With `durable=False`, it is this handle's."""
 
     def tag(self, name: str, point: _Point | None = None, *, replace: bool = False) -> int:
         """Names a point, by default the newest generation, and gives its generation.
@@ -1025,6 +1133,7 @@ class Entities:
         id_prefix: str = "",
         type: str = "thing",
         type_column: str | None = None,
+        subtype_column: str | None = None,
         columns: _Names | None = None,
         text: str | None = None,
         vector: str | None = None,

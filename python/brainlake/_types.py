@@ -1,6 +1,6 @@
 """The small answers that are plain data."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -47,6 +47,20 @@ class DuplicatesPage:
 
 
 @dataclass(frozen=True, slots=True)
+class ExportReport:
+    """The generation that an export holds, its records, and the size of its file."""
+
+    generation: int
+    entities: int
+    relations: int
+    bytes: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data."""
+        return asdict(self)
+
+
+@dataclass(frozen=True, slots=True)
 class HistoryBounds:
     """The first and the last commit."""
 
@@ -74,7 +88,7 @@ class LoadReport:
     removed: int
     unchanged: int
     generation: int
-    # The rows of relations that were left out for lack of an end.
+    # The rows of relations that were left out for lack of an end, or that an import skipped.
     skipped: int = field(default=0, repr=False)
 
     def __repr__(self) -> str:
@@ -135,3 +149,21 @@ class Touched:
     relations: list[str]
 
     __repr__ = id_lists
+
+
+@dataclass(frozen=True, slots=True)
+class WriteRule:
+    """A rule on the subtypes of a type, or on the values of a field.
+
+    `name` is that type or field. One that is not `durable` binds only its handle.
+    """
+
+    kind: Literal["subtype", "field"]
+    name: str
+    values: list[Any] | None
+    required: bool
+    durable: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rule as plain data."""
+        return asdict(self)

@@ -14,6 +14,8 @@ __all__ = [
     "CommitUnknownError",
     "EntityExistsError",
     "EntityNotFoundError",
+    "ExportFieldsProjectionUnavailableError",
+    "ExportRowLimitExceededError",
     "FormatTooNewError",
     "GenerationCompactedError",
     "GenerationConflictError",
@@ -24,6 +26,7 @@ __all__ = [
     "ModelUnavailableError",
     "NoGenerationAtError",
     "PersistAbortedError",
+    "ProjectionConflictError",
     "ProviderRequiredError",
     "ReadOnlyError",
     "RelationIdentityConflictError",
@@ -99,7 +102,7 @@ class CommitUnknownError(BrainyError):
 
 
 class EntityExistsError(BrainyError):
-    """An add named an id that is taken."""
+    """An add or an import named an id that is taken."""
 
     id: str
 
@@ -110,8 +113,21 @@ class EntityNotFoundError(BrainyError):
     id: str
 
 
+class ExportFieldsProjectionUnavailableError(BrainyError):
+    """An export named `fields` on a View of the past, or on a what-if."""
+
+    generation: int
+
+
+class ExportRowLimitExceededError(BrainyError):
+    """An export selected more entities than its `limit`, and wrote nothing."""
+
+    candidates: int
+    limit: int
+
+
 class FormatTooNewError(BrainyError):
-    """A newer brainlake wrote the brain."""
+    """A newer brainlake wrote the brain or the export."""
 
     file: str
     format: int
@@ -165,6 +181,12 @@ class PersistAbortedError(BrainyError):
     """`persist_abort` or `close` stopped the persist, and its target is unsealed."""
 
     reason: str
+
+
+class ProjectionConflictError(BrainyError):
+    """`fields` came with an `option` that adds to whole records, such as `include_vectors`."""
+
+    option: str
 
 
 class ProviderRequiredError(BrainyError):

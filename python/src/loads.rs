@@ -87,7 +87,7 @@ impl Entities {
     #[new]
     #[pyo3(
         signature = (source, **options),
-        text_signature = "(source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error')"
+        text_signature = "(source, *, id=None, id_prefix='', type='thing', type_column=None, subtype_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error')"
     )]
     fn new(source: Py<PyAny>, options: Option<&Options<'_>>) -> Outcome<Self> {
         Feed::new("Entities", RecordKind::Entity, source, options).map(Self)
@@ -111,14 +111,20 @@ impl Relations {
     }
 }
 
+pub(crate) fn load_report(py: Python<'_>, report: LoadReport) -> Outcome<Object<'_>> {
+    let LoadReport { added, updated, removed, unchanged, skipped, generation } = report;
+    Ok(python_side(py, "_types", "LoadReport")?
+        .call1((added, updated, removed, unchanged, generation, skipped))?)
+}
+
 impl Brain {
     fn load_feeds<'py>(&self, py: Python<'py>, feeds: &[&Feed], loading: Loading) -> Outcome<Object<'py>> {
         let relay = Relay::default();
         let sources = feeds.iter().map(|feed| feed.open(py, &relay)).collect::<Outcome<_>>()?;
-        let LoadReport { added, updated, removed, unchanged, skipped, generation } =
-            py.detach(|| self.0.load_many(sources, loading)).map_err(|error| relay.receive(error))?;
-        Ok(python_side(py, "_types", "LoadReport")?
-            .call1((added, updated, removed, unchanged, generation, skipped))?)
+        load_report(
+            py,
+            py.detach(|| self.0.load_many(sources, loading)).map_err(|error| relay.receive(error))?,
+        )
     }
 
     fn load_one<'py>(
@@ -140,7 +146,7 @@ impl Brain {
     /// rows becomes a generation with that stamp, and `late="rewrite"` corrects the past.
     #[pyo3(
         signature = (source, **options),
-        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', late='error', meta=None, dry_run=False)"
+        text_signature = "($self, source, *, id=None, id_prefix='', type='thing', type_column=None, subtype_column=None, columns=None, text=None, vector=None, time=None, timezone='UTC', removed=None, at=None, snapshot=False, allow_empty=False, csv=None, time_format=None, storage_options=None, nulls='clear', duplicates='error', late='error', meta=None, dry_run=False)"
     )]
     fn load<'py>(&self, source: &Object<'py>, options: Option<&Options<'py>>) -> Outcome<Object<'py>> {
         self.load_one(RecordKind::Entity, source, Keywords::new("load", options)?)

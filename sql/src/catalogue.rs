@@ -1,7 +1,7 @@
 //! The field catalogue: which kinds of value each field has held, under which type and tier, and
 //! since when. It only grows, so a View's columns and their types never change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -114,6 +114,9 @@ type Fields = IndexMap<Text, BTreeMap<Text, Vec<Sighting>>>;
 pub struct Catalogue {
     entities: Fields,
     relations: Fields,
+    /// The fields that write rules name. They are stored with those.
+    #[serde(skip)]
+    declared: BTreeSet<Text>,
 }
 
 impl Catalogue {
@@ -207,9 +210,14 @@ impl Catalogue {
         types.filter(move |(_, sightings)| sightings.iter().any(is_seen)).map(|(type_, _)| type_)
     }
 
-    /// Whether any row of the brain has ever carried the field.
+    /// Replaces the fields that are known though no row may have carried them.
+    pub fn declare(&mut self, names: impl Iterator<Item = Text>) {
+        self.declared = names.collect();
+    }
+
+    /// Whether the field is declared, or any row of the brain has ever carried it.
     pub fn knows(&self, name: &str) -> bool {
-        self.entities.contains_key(name) || self.relations.contains_key(name)
+        self.entities.contains_key(name) || self.relations.contains_key(name) || self.declared.contains(name)
     }
 
     pub fn is_empty(&self) -> bool {

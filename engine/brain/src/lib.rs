@@ -23,6 +23,7 @@
 mod aggregate;
 mod brain;
 mod embed;
+mod export;
 mod graph;
 mod health;
 mod load;
@@ -52,12 +53,13 @@ pub use brainlake_store::health::{
 };
 pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
 pub use brainlake_store::{
-    CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Vector,
+    CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Subject, Vector,
 };
 pub use embed::{DEFAULT_MODEL, EmbedFunction, Embedder, Model};
+pub use export::{Export, ExportFormat, ExportReport};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
 pub use health::{Diagnostics, Origin, Provider, Report};
-pub use load::{Load, LoadEnds, LoadReport, Loading};
+pub use load::{IfDifferent, Import, Load, LoadEnds, LoadReport, Loading};
 pub use portable::Partition;
 pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};
@@ -65,7 +67,7 @@ pub use search::{Anchor, DuplicateGroup, Duplicates, FindDuplicates, Mode, Rank}
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
 pub use time::{Diff, History, IdChanges, Lookup, Point, Spans, Touched, Version};
-pub use write::{Content, IfExists, Op, mint_id};
+pub use write::{Content, IfExists, Op, WriteRule, mint_id};
 
 /// The major version of the Brainy API contract that brainlake follows.
 pub fn contract_version() -> u32 {

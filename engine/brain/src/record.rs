@@ -23,7 +23,7 @@ pub type Entity = Record;
 pub type Relation = Record;
 
 /// The parts of `map` that the names address, in the places where they lie.
-fn project(map: &Map, names: &[&str]) -> Map {
+pub(crate) fn project(map: &Map, names: &[&str]) -> Map {
     let part = |(key, value): (&Text, &Value)| {
         if names.contains(&&**key) {
             return Some((Text::clone(key), value.clone()));

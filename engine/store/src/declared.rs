@@ -1,4 +1,4 @@
-//! What a brain has been told that takes no generation: tags, and the definitions of aggregates.
+//! What a brain has been told that takes no generation: tags, write rules, and the definitions of aggregates.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     health::{Audit, Audits},
     log::{Mode, Notice, Record},
+    rules::{Rule, Rules, Subject},
     snapshot::Snapshot,
     store::Store,
     tally::Saved,
@@ -21,6 +22,10 @@ pub struct Declared {
     pub aggregates: BTreeMap<Text, Text>,
     /// The tally that was last saved for each.
     pub(crate) saved: BTreeMap<Text, Saved>,
+    pub rules: Arc<Rules>,
+    /// The rules that bind only this handle.
+    #[serde(skip)]
+    pub own_rules: Arc<Rules>,
     /// What the last repair and the last orphan-id ceremony found.
     pub(crate) audits: Audits,
 }
@@ -32,9 +37,10 @@ pub enum Declaration {
     Audit(Audit),
     Tag { name: Text, generation: Option<Generation> },
     Aggregate { name: Text, definition: Option<Text> },
+    Rule { subject: Subject, name: Text, rule: Option<Rule> },
 }
 
-fn set<T>(entries: &mut BTreeMap<Text, T>, name: Text, value: Option<T>) {
+pub(crate) fn set<T>(entries: &mut BTreeMap<Text, T>, name: Text, value: Option<T>) {
     match value {
         Some(value) => entries.insert(name, value),
         None => entries.remove(&name),
@@ -46,6 +52,9 @@ impl Declared {
         match declaration {
             Declaration::Audit(audit) => self.audits.apply(audit),
             Declaration::Tag { name, generation } => set(&mut self.tags, name, generation),
+            Declaration::Rule { subject, name, rule } => {
+                Arc::make_mut(&mut self.rules).set(subject, name, rule)
+            }
             Declaration::Aggregate { name, definition } => {
                 self.saved.remove(&name);
                 set(&mut self.aggregates, name, definition)

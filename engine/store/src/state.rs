@@ -14,6 +14,7 @@ use crate::{
     ledger::Ledger,
     log::{Notice, Position, Record, wall_clock},
     manifest::Manifest,
+    rules::Rules,
     search::Pool,
     snapshot::{Shelf, Snapshot},
     storage::Files,
@@ -78,7 +79,7 @@ impl State {
             cap: Generation::MAX,
             remote: files.is_remote(),
         });
-        Self {
+        let mut state = Self {
             brain,
             position: tail,
             folded: position,
@@ -90,7 +91,14 @@ impl State {
             hold: None,
             counts,
             shelf,
-        }
+        };
+        state.set_own_rules(earlier.map(|shelf| Arc::clone(&shelf.declared.own_rules)).unwrap_or_default());
+        state
+    }
+
+    pub(crate) fn set_own_rules(&mut self, rules: Arc<Rules>) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.shelf).declared).own_rules = rules;
+        self.grow_catalogue(|fields| fields.declare(self.shelf.declared.ruled_fields()));
     }
 
     pub(crate) fn to_manifest(&self) -> Manifest {
@@ -226,7 +234,10 @@ impl State {
                 self.counts.absorb(&tally);
                 self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
             }
-            Notice::Declare(declaration) => Arc::make_mut(&mut shelf.declared).apply(declaration),
+            Notice::Declare(declaration) => {
+                Arc::make_mut(&mut shelf.declared).apply(declaration);
+                self.grow_catalogue(|fields| fields.declare(shelf.declared.ruled_fields()));
+            }
             Notice::Tally { name, saved, .. } => {
                 drop(Arc::make_mut(&mut shelf.declared).saved.insert(name, saved))
             }

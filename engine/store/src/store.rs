@@ -103,6 +103,10 @@ impl Store {
             Self::open_or_start(self.place(), self.settings.clone(), self.compile, false).ok().filter(is_same)
         })
         .flatten()
+        .inspect(|fresh| {
+            let rules = self.state.try_read().map(|state| Arc::clone(&state.shelf.declared.own_rules));
+            fresh.state.write().set_own_rules(rules.unwrap_or_default());
+        })
         .unwrap_or_else(|| Arc::clone(self))
     }
 
@@ -229,7 +233,7 @@ impl Store {
 
     /// Looks at the state once it holds a generation or, without one, every acknowledged commit.
     #[inline]
-    fn current<T>(&self, needed: Option<Generation>, look: impl FnOnce(&State) -> T) -> Result<T> {
+    pub(crate) fn current<T>(&self, needed: Option<Generation>, look: impl FnOnce(&State) -> T) -> Result<T> {
         {
             let state = self.state.read();
             if !self.log.read().as_ref().ok_or_else(closed)?.may_be_past(state.position) || self.sealed {

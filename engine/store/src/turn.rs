@@ -12,6 +12,7 @@ use crate::{
     layer::{Draft, Staged},
     ledger::Ledger,
     log::{Batch, Durability, Log, Mode, Notice, Position, Record},
+    rules::Rules,
     runtime::interrupt,
     snapshot::Snapshot,
     store::Store,
@@ -29,6 +30,8 @@ pub struct Turn<'a> {
     log: Arc<dyn Log>,
     /// Whether an append has shown that the state was the newest.
     won: bool,
+    /// The write rules when the attempt began. A new rule makes no generation, yet must stop its commit.
+    rules: Option<Arc<Rules>>,
     _guard: MutexGuard<'a, ()>,
 }
 
@@ -64,7 +67,7 @@ impl Store {
         loop {
             let (guard, log) = (interrupt::lock(&self.turn)?, self.log()?);
             log.lock()?;
-            let mut turn = Turn { store: self, log, won: false, _guard: guard };
+            let mut turn = Turn { store: self, log, won: false, rules: None, _guard: guard };
             hopeful &= remote;
             if !hopeful {
                 self.follow(&*turn.log, true)?;
@@ -73,7 +76,11 @@ impl Store {
                 std::thread::sleep(PATIENCE);
                 self.follow(&*turn.log, true)?;
             }
-            let position = turn.position();
+            let position = {
+                let state = self.state.read();
+                turn.rules = Some(Arc::clone(&state.shelf.declared.rules));
+                state.position
+            };
             turn.log.publish(position);
             let outcome = attempt(&mut turn).transpose();
             let doubtful = match &outcome {
@@ -185,7 +192,10 @@ impl Turn<'_> {
             let state = self.store.state.read();
             let refused =
                 |record: &Record| matches!(record, Record::Notice(notice) if !state.accepts(notice));
-            (state.generation == generation && !records.iter().any(refused)).then_some(state.position)
+            let same_rules =
+                self.rules.as_ref().is_some_and(|rules| Arc::ptr_eq(rules, &state.shelf.declared.rules));
+            (state.generation == generation && same_rules && !records.iter().any(refused))
+                .then_some(state.position)
         };
         position.map_or(Ok(false), |position| self.append(position, records, mode))
     }

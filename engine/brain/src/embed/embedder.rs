@@ -98,12 +98,16 @@ impl Embedding {
             *name = folder.to_string_lossy().into();
         }
         let embedding = Self { chosen, loaded: Mutex::default() };
-        match (&embedding.chosen, space.and_then(|space| space.model.as_ref())) {
-            (Embedder::Model(name), Some(recorded)) if recorded.name.as_ref() == Some(name) => {}
-            (Embedder::Model(_) | Embedder::Function(_), Some(_)) => drop(embedding.runner(space)?),
-            _ => {}
+        space.map_or(Ok(()), |space| embedding.check(space)).map(|()| embedding)
+    }
+
+    /// Refuses a space whose model is not the one that was chosen.
+    pub(crate) fn check(&self, space: &Space) -> Result<()> {
+        match (&self.chosen, &space.model) {
+            (Embedder::Model(name), Some(recorded)) if recorded.name.as_ref() == Some(name) => Ok(()),
+            (Embedder::Model(_) | Embedder::Function(_), Some(_)) => self.runner(Some(space)).map(drop),
+            _ => Ok(()),
         }
-        Ok(embedding)
     }
 
     /// Whether text gets vectors. A write may bring the first of its `own`.

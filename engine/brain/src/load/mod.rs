@@ -9,6 +9,7 @@
 //! versions that followed it join the spool, to be written again among the new ones.
 
 mod course;
+mod import;
 pub(crate) mod keys;
 mod lives;
 mod merge;
@@ -19,16 +20,18 @@ mod revert;
 mod rows;
 mod sift;
 mod spool;
+mod steps;
 mod stored;
 mod track;
 mod vectors;
 
 use brainlake_sql::{Error, Generation, RecordKind, Result};
 use brainlake_store::runtime::{Task, Unit, check};
+pub use import::{IfDifferent, Import};
 pub use options::{Load, LoadEnds, Loading};
 use plan::{Input, Plan};
 use rows::Intake;
-pub(crate) use rows::no_column;
+pub(crate) use rows::{NUMBER, no_column};
 use spool::Spool;
 use vectors::Vectors;
 
@@ -45,7 +48,7 @@ pub struct LoadReport {
     pub removed: u64,
     /// Rows that wrote nothing.
     pub unchanged: u64,
-    /// Rows of relations that were left out for lack of an end.
+    /// Rows of relations that were left out for lack of an end, and records that an import skipped.
     pub skipped: u64,
     /// The newest generation afterwards.
     pub generation: Generation,
@@ -80,6 +83,11 @@ fn check_snapshot(source: usize, intakes: &[Intake<'_>], loads: &[Load]) -> Resu
 }
 
 impl Brain {
+    /// A dry run needs only a brain that is open.
+    fn check_loadable(&self, dry_run: bool) -> Result<()> {
+        if dry_run { self.generation().map(drop) } else { self.store().check_writable() }
+    }
+
     /// Loads one source, and refuses late rows. See [`Brain::load_many`].
     pub fn load(&self, source: Source, load: Load) -> Result<LoadReport> {
         self.load_many(vec![(source, load)], Loading::default())
@@ -88,7 +96,7 @@ impl Brain {
     /// Loads rows as entities and relations, atomically. A known one is merged. The rows of all the
     /// sources are applied in time order, and within a millisecond entities come first.
     pub fn load_many(&self, sources: Vec<(Source, Load)>, mut loading: Loading) -> Result<LoadReport> {
-        if loading.dry_run { self.generation().map(drop) } else { self.store().check_writable() }?;
+        self.check_loadable(loading.dry_run)?;
         let ((sources, loads), now): ((Vec<_>, Vec<_>), _) = (sources.into_iter().unzip(), self.stamp()?);
         let within = |source: usize| {
             let count = loads.len();
@@ -98,8 +106,10 @@ impl Brain {
         loads.iter().zip(0..).try_for_each(|(load, at)| load.check(&loading, now).map_err(within(at)))?;
         let mut spools = RecordKind::ALL.map(|kind| Spool::new(kind, self.store().layer_budget()));
         let (mut intakes, mut vectors) = (Vec::new(), Vectors::new(self, &loads, loading.dry_run)?);
+        let has_rules = self.store().may_have_rules()?;
         for (at, (source, load)) in sources.into_iter().zip(&loads).enumerate() {
-            let (mut intake, spool) = (Intake::new(load, at, now), &mut spools[load.kind() as usize]);
+            let (mut intake, spool) =
+                (Intake::new(load, at, now, has_rules), &mut spools[load.kind() as usize]);
             let task = Task::begin("Reading", Unit::Rows, None);
             let read = source.read(self, &load.reading(), &mut |chunk| {
                 let block = vectors.chunk(load, &mut intake, chunk)?;

@@ -20,6 +20,8 @@ pub struct Load {
     pub type_: Option<Text>,
     /// The column of types.
     pub type_column: Option<Text>,
+    /// The column of subtypes, which is null where there is none.
+    pub subtype_column: Option<Text>,
     /// The columns that become metadata. By default, all that have no other role.
     pub columns: Option<Vec<Text>>,
     /// The column that becomes `data`. An entity's is embedded, unless its row has a vector.
@@ -57,8 +59,6 @@ pub struct LoadEnds {
     pub to_id: Vec<Text>,
     /// Put before each of those.
     pub to_prefix: String,
-    /// The column of subtypes, which is null where there is none.
-    pub subtype_column: Option<Text>,
     /// Leaves out the rows that lack an end, where they would be refused.
     pub skip_missing: bool,
 }
@@ -115,7 +115,6 @@ impl Load {
                     from_prefix: prefix(given, "from_prefix")?,
                     to_id: id_columns(given, "to_id")?,
                     to_prefix: prefix(given, "to_prefix")?,
-                    subtype_column: given.text("subtype_column")?,
                     skip_missing: given
                         .choice("missing", &[("error", false), ("skip", true)])?
                         .unwrap_or(false),
@@ -126,6 +125,7 @@ impl Load {
         Ok(Self {
             type_: given.text("type")?,
             type_column: given.text("type_column")?,
+            subtype_column: given.text("subtype_column")?,
             columns: given.texts("columns")?,
             text: given.text("text")?,
             time: given.text("time")?,
@@ -175,15 +175,13 @@ impl Load {
 
     /// The columns of each [`role`].
     pub(super) fn roles(&self) -> [&[Text]; role::COUNT] {
-        let [from, to, subtype] = self.ends.as_ref().map_or([&[][..]; 3], |ends| {
-            [&ends.from_id[..], &ends.to_id[..], ends.subtype_column.as_slice()]
-        });
+        let [from, to] = self.ends.as_ref().map_or([&[][..]; 2], |ends| [&ends.from_id[..], &ends.to_id[..]]);
         [
             &self.id,
             from,
             to,
             self.type_column.as_slice(),
-            subtype,
+            self.subtype_column.as_slice(),
             self.time.as_slice(),
             self.removed.as_slice(),
         ]

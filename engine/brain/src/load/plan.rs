@@ -3,7 +3,7 @@
 use brainlake_sql::{Catalogue, Error, ErrorKind, RecordKind, Result, Stamp, Traits, Visibility, time};
 use brainlake_store::{
     Draft, Ledger, Snapshot, Turn, VectorSpool,
-    columns::Column,
+    columns::{Column, NONE},
     runtime::{Task, Unit, check},
 };
 
@@ -12,12 +12,12 @@ use super::{
     course::Course,
     keys::Key,
     lives::{Event, Lives},
-    rows::{Intake, NUMBER},
+    rows::{Intake, NUMBER, SOURCE},
     sift::{Piece, Resolver},
     spool::Spool,
-    track::Resolved,
+    track::{Chains, Resolved},
 };
-use crate::Brain;
+use crate::{Brain, source::at_row};
 
 /// The sources once they are read, which every attempt starts from.
 pub(super) struct Input<'a> {
@@ -49,6 +49,7 @@ struct Findings {
     missing: Option<(usize, (usize, i64, String))>,
     /// A kind's only piece, to save resolving it again.
     kept: [Option<Resolved>; 2],
+    surveyed: bool,
 }
 
 fn rows_are(count: usize) -> String {
@@ -120,8 +121,31 @@ impl<'a> Plan<'a> {
         let chains = match piece.kind {
             RecordKind::Entity => self.resolver.chain_entities(piece),
             RecordKind::Relation => self.resolver.chain_relations(piece, &self.found.lives),
+        }?;
+        // Once the survey has passed them, the rows are only being resolved again.
+        if self.found.surveyed { Ok(()) } else { self.check_rules(&chains) }?;
+        self.resolver.track(chains, watch)
+    }
+
+    /// Judges the sources' own rows, with their whole content. Replayed history is not judged again.
+    fn check_rules(&self, Chains { kind, merged, order, .. }: &Chains) -> Result<()> {
+        let own = order.iter().filter(|row| merged.is_own(**row) && merged.is_alive(**row));
+        let steps = own.map(|&row| {
+            (
+                row,
+                Some(merged.previous[row as usize]).filter(|before| merged.is_alive(*before)).unwrap_or(NONE),
+            )
+        });
+        let Some((row, mut error)) =
+            self.resolver.base.declared().first_breach(*kind, &merged.block, steps)?
+        else {
+            return Ok(());
         };
-        self.resolver.track(chains?, watch)
+        if let Some(number) = merged.block.column(NUMBER)?.int(row) {
+            error = at_row(error, number as usize);
+        }
+        let source = merged.block.column(SOURCE)?.int(row).unwrap_or(0);
+        Err(super::in_source(error, source as usize, self.resolver.loads.len()))
     }
 
     /// Goes through the entities and then the relations. Once a row is late it only counts those.
@@ -165,6 +189,7 @@ impl<'a> Plan<'a> {
                 kept[kind as usize] = Some(resolved).filter(|_| pieces == 1);
             }
         }
+        self.found.surveyed = true;
         Ok(())
     }
 

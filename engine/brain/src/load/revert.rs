@@ -6,11 +6,14 @@ use arrow::array::Array;
 use brainlake_sql::{Catalogue, Change, Generation, Map, RecordKind, Result, Stamp, Tiers};
 use brainlake_store::{
     Batch, Differences, Draft, Fact, Ledger, Snapshot, Turn, Versions,
-    columns::{Block, Column, NONE, slot},
+    columns::{Block, Column, slot},
     runtime::{Task, Unit},
 };
 
-use super::merge::{join, with_removals};
+use super::{
+    merge::join,
+    steps::{Step, first_breach, supersede},
+};
 use crate::{Brain, Point, View, write::settle};
 
 /// Up to so many ids and bytes go through the log, which takes one write where layers take several.
@@ -41,41 +44,11 @@ impl Revert<'_> {
         let places = self.base.locate_each(kind, 2 * count, wanted)?;
         let (block, found) = join(kind, &Block::assemble(0, [], Default::default()), &places, self.base)?;
         let (now, then) = found.split_at(count);
-        let those = |rows: &[u32], keep: fn(Change) -> bool| -> Vec<u32> {
-            rows.iter().zip(changes).filter(|(_, change)| keep(**change)).map(|(row, _)| *row).collect()
-        };
-        let alive = [
-            (those(now, |change| change != Change::Removed), -1),
-            (those(then, |change| change != Change::Added), 1),
-        ];
-        for (rows, sign) in alive {
-            let classes = block.classes(kind, &rows)?;
-            classes.into_iter().for_each(|(class, rows)| tally.add(class, sign * rows.len() as i64));
+        let steps: Vec<_> = now.iter().zip(then).map(|(now, then)| Step { now: *now, then: *then }).collect();
+        if let Some((_, error)) = first_breach(self.base, kind, &block, &steps)? {
+            return Err(error);
         }
-        let mut removals = block.len() as u32..;
-        let rows: Vec<u32> =
-            then.iter().filter_map(|row| if *row == NONE { removals.next() } else { Some(*row) }).collect();
-        let mut restored = with_removals(&block, &those(now, |change| change == Change::Added))?;
-
-        let [born, rev, created] =
-            [slot::BORN, slot::REV, slot::CREATED_AT].map(|slot| block.column(slot).map(Column::ints));
-        let (born, rev, created) = (born?, rev?, created?);
-        let slots = [slot::BORN, slot::ENDS, slot::REV, slot::CHANGE, slot::CREATED_AT, slot::UPDATED_AT];
-        let mut columns = slots.map(|_| vec![0; restored.len()]);
-        for ((row, now), change) in rows.iter().zip(now.iter().map(|row| *row as usize)).zip(changes) {
-            let (undone, revs, created) = match change {
-                Change::Added => (Change::Removed, 0, created[now]),
-                Change::Updated => (Change::Updated, 1, created[now]),
-                Change::Removed => (Change::Added, 1, self.stamp),
-            };
-            let values = [newest + 1, born[now], rev[now] + revs, undone as i64, created, self.stamp];
-            columns.iter_mut().zip(values).for_each(|(column, value)| column[*row as usize] = value);
-        }
-        slots
-            .into_iter()
-            .zip(columns)
-            .for_each(|(slot, ints)| restored.replace(slot, Column::Int(ints.into())));
-        Ok(Versions { block: restored, rows })
+        supersede(kind, &block, &steps, (newest + 1, self.stamp), tally)
     }
 
     /// The commit for a few differences, unless their records are large.

@@ -33,11 +33,16 @@ pub(super) const TIME: [usize; 2] = [slot::UNTIL, slot::KEY];
 pub(super) const REMOVES: usize = slot::ENDS;
 /// Which of the load's sources it came from, unless that is the first.
 pub(super) const SOURCE: usize = slot::REV;
-/// For a relation, its number there, from 1.
-pub(super) const NUMBER: usize = slot::CREATED_AT;
+/// Its number there, from 1. An entity has one only where a rule may refuse it.
+pub(crate) const NUMBER: usize = slot::CREATED_AT;
 
 pub(super) fn source_column(source: usize, len: usize) -> (usize, Column) {
     (SOURCE, if source == 0 { Column::Absent(len) } else { Column::Int(vec![source as i64; len].into()) })
+}
+
+/// The numbers of `len` rows that follow so many.
+fn numbers(before: usize, len: usize) -> Column {
+    Column::Int((before as i64 + 1..).take(len).collect::<Vec<_>>().into())
 }
 
 pub(super) fn check_past(stamp: Stamp, now: Stamp) -> Result<()> {
@@ -62,6 +67,7 @@ pub(super) struct Intake<'a> {
     source: usize,
     now: Stamp,
     zone: time::Tz,
+    numbered: bool,
     pub rows: usize,
     /// The metadata columns met, in order.
     pub declared: IndexSet<Text>,
@@ -80,12 +86,22 @@ pub(crate) fn no_column(name: &str, present: impl Iterator<Item = impl AsRef<str
 }
 
 impl<'a> Intake<'a> {
-    pub(super) fn new(load: &'a Load, source: usize, now: Stamp) -> Self {
+    pub(super) fn new(load: &'a Load, source: usize, now: Stamp, has_rules: bool) -> Self {
         let (types, zone) = (load.only_type().into_iter().collect(), load.timezone.unwrap_or(time::Tz::UTC));
         let optional = [role::SUBTYPE, role::REMOVED].into_iter().flat_map(|role| load.roles()[role]);
         let unmet = load.text.iter().chain(&load.vector).chain(optional).collect();
         let declared = load.columns.iter().flatten().cloned().collect();
-        Self { load, source, now, zone, rows: 0, declared, types, unmet }
+        Self {
+            load,
+            source,
+            now,
+            zone,
+            numbered: has_rules || load.ends.is_some(),
+            rows: 0,
+            declared,
+            types,
+            unmet,
+        }
     }
 
     fn is_metadata(&self, name: &str) -> bool {
@@ -100,6 +116,15 @@ impl<'a> Intake<'a> {
                 .chain(&self.load.vector)
                 .any(|special| &**special == name),
         }
+    }
+
+    /// The engine's fields that merge as metadata does, each with its column.
+    fn engine_fields(&self) -> impl Iterator<Item = (&'static str, &'a Text)> + use<'a> {
+        let load = self.load;
+        let subtype = load.subtype_column.as_ref().filter(|_| load.ends.is_none());
+        [(system::TEXT, load.text.as_ref()), (system::SUBTYPE, subtype)]
+            .into_iter()
+            .filter_map(|(field, name)| Some((field, name?)))
     }
 
     pub(super) fn chunk(&mut self, chunk: Chunk) -> Result<Block> {
@@ -138,8 +163,9 @@ impl<'a> Intake<'a> {
             system::check_unreserved(name, &if is_dict { Map::new().into() } else { Value::Null })?;
             self.declared.insert(Text::clone(name));
         }
-        stored
-            .extend(self.load.text.as_ref().map(find).transpose()?.map(|index| (system::TEXT.into(), index)));
+        for (field, name) in self.engine_fields() {
+            stored.push((field.into(), find(name)?));
+        }
         Ok(Roles { special, stored })
     }
 
@@ -205,13 +231,16 @@ impl<'a> Intake<'a> {
             *cells = names.iter().map(|name| cells::from_values(&values(name))).collect::<Result<_>>()?;
         }
         for (at, row) in rows.iter_mut().enumerate() {
-            let text = self.load.text.as_ref().and_then(|name| row.get(name)).cloned();
+            let engine: Vec<_> = self
+                .engine_fields()
+                .filter_map(|(field, name)| Some((field, row.get(name)?.clone())))
+                .collect();
             row.retain(|key, _| self.is_metadata(key));
             for (key, value) in row.iter() {
                 system::check_unreserved(key, value).map_err(|error| self.at(error, at))?;
                 self.declared.insert(Text::clone(key));
             }
-            text.into_iter().for_each(|text| row.insert(system::TEXT, text));
+            engine.into_iter().for_each(|(field, value)| row.insert(field, value));
             row.retain(|_, value| !(self.load.keep_nulls && value.is_null()));
         }
         let fields = Block::from_fields(Vec::new(), &rows)?;
@@ -253,6 +282,10 @@ impl<'a> Intake<'a> {
         };
         let times = times.first().map_or(Ok(Column::Absent(len)), |cells| self.times(cells, len))?;
         let mut fixed = vec![(TIME[0], times), (REMOVES, removes), source_column(self.source, len)];
+        let subtypes = subtypes
+            .first()
+            .map_or(Ok(Column::Absent(len)), |cells| self.names("subtype", cells, len, |_| true))?;
+        fixed.extend(self.numbered.then(|| (NUMBER, numbers(self.rows, len))));
         let mut set = |name: &str, kind, column| lanes.insert(Lane { name: name.into(), kind }, column);
         let prefix = &self.load.id_prefix;
         let ids = match &self.load.ends {
@@ -266,18 +299,11 @@ impl<'a> Intake<'a> {
                 };
                 let (from, to) =
                     (end("from_id", &from, &ends.from_prefix)?, end("to_id", &to, &ends.to_prefix)?);
-                let subtypes = subtypes
-                    .first()
-                    .map_or(Ok(Column::Absent(len)), |cells| self.names("subtype", cells, len, |_| true))?;
                 let keys = Key::column([&from, &to, &types, &subtypes])?;
                 set(system::SOURCE, Kind::Str, from);
                 set(system::TARGET, Kind::Str, to);
                 set(system::SUBTYPE, Kind::Str, subtypes);
                 set(system::WEIGHT, Kind::Float, Column::Float(vec![1.0; len].into()));
-                fixed.push((
-                    NUMBER,
-                    Column::Int((self.rows as i64 + 1..).take(len).collect::<Vec<_>>().into()),
-                ));
                 keys
             }
         };

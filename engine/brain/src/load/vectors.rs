@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     Reader,
+    export::{Header, Origin},
     source::{Chunk, at_row, cells},
 };
 
@@ -46,6 +47,24 @@ pub(super) struct Vectors<'a> {
     /// The vector of each text that has been embedded, by the text's hash.
     embedded: HashMap<u128, VectorId>,
     pub spool: VectorSpool,
+}
+
+/// A block with lanes that say what each row does to its entity's vector.
+fn with_hashes(block: &Block, cells: &[Cell]) -> Result<Block> {
+    let hashes = cells.iter().map(|cell| if let Cell::Is(id) = cell { Some(id.to_string()) } else { None });
+    let dropped = Column::Bool(cells.iter().map(|cell| (*cell == Cell::Dropped).then_some(true)).collect());
+    let own = [(Kind::Str, Column::from_texts(hashes)?), (Kind::Null, dropped)];
+    let column = |slot: usize| block.column(slot).cloned();
+    let lanes = block.layout().key_slots().map(|slot| Ok((block.layout().lane(slot).clone(), column(slot)?)));
+    let lanes =
+        lanes.chain(own.map(|(kind, column)| Ok((Lane { name: system::VECTOR.into(), kind }, column))));
+    let fixed = (0..slot::FIXED).map(|slot| Ok((slot, column(slot)?))).collect::<Result<Vec<_>>>()?;
+    Ok(Block::assemble(block.len(), fixed, lanes.collect::<Result<_>>()?))
+}
+
+/// An export's text is embedded as that of a load with ids and no times.
+fn imported_text() -> Load {
+    Load { id: vec![system::ID.into()], text: Some(system::TEXT.into()), ..Load::default() }
 }
 
 impl<'a> Vectors<'a> {
@@ -70,21 +89,54 @@ impl<'a> Vectors<'a> {
             .iter_mut()
             .filter(|cell| load.keep_nulls && **cell == Cell::Dropped)
             .for_each(|cell| *cell = Cell::Nothing);
-        if self.embeds || self.space.as_ref().is_some_and(|space| space.model.is_some()) {
+        if self.follows_text() {
             self.follow_text(load, &block, &mut cells)?;
         }
-        let hashes =
-            cells.iter().map(|cell| if let Cell::Is(id) = cell { Some(id.to_string()) } else { None });
-        let dropped =
-            Column::Bool(cells.iter().map(|cell| (*cell == Cell::Dropped).then_some(true)).collect());
-        let own = [(Kind::Str, Column::from_texts(hashes)?), (Kind::Null, dropped)];
-        let column = |slot: usize| block.column(slot).cloned();
-        let lanes =
-            block.layout().key_slots().map(|slot| Ok((block.layout().lane(slot).clone(), column(slot)?)));
-        let lanes =
-            lanes.chain(own.map(|(kind, column)| Ok((Lane { name: system::VECTOR.into(), kind }, column))));
-        let fixed = (0..slot::FIXED).map(|slot| Ok((slot, column(slot)?))).collect::<Result<Vec<_>>>()?;
-        Ok(Block::assemble(block.len(), fixed, lanes.collect::<Result<_>>()?))
+        with_hashes(&block, &cells)
+    }
+
+    /// For the entities of an export, whose vectors must suit both the brain and the handle's embedder.
+    pub(super) fn of_import(reader: &'a Reader, header: &Header, dry_run: bool) -> Result<Self> {
+        let vectors = Self::new(reader, &[imported_text()], dry_run)?;
+        if let Some(space) = &header.space {
+            space.clone().joining(vectors.space.as_deref()).map_err(Error::of_data)?;
+            reader.embedding().check(space).map_err(Error::of_data)?;
+        }
+        Ok(vectors)
+    }
+
+    /// Gives those entities the vectors that they bring or, in an export without any, those of their text.
+    pub(super) fn imported(
+        &mut self,
+        header: &Header,
+        origin: &Origin,
+        block: Block,
+        given: &[(usize, Vec<f32>)],
+    ) -> Result<Block> {
+        let (mut cells, model) =
+            (vec![Cell::Nothing; block.len()], header.space.as_ref().and_then(|space| space.model.as_ref()));
+        for (row, vector) in given {
+            let id = match &header.space {
+                Some(space) => {
+                    space.check_dimension(vector.len()).and_then(|()| self.spool.push(vector, model))
+                }
+                None => Err(Error::data(
+                    "the entity has a vector, and the header has no space",
+                    "export it again",
+                )),
+            };
+            cells[*row] = Cell::Is(id.map_err(|error| origin.at_row(error.of_data(), &block, *row))?);
+        }
+        if !header.vectors && self.follows_text() && !block.layout().slots_of(system::TEXT).is_empty() {
+            self.follow_text(&imported_text(), &block, &mut cells)?;
+        }
+        // These rows are whole, so they have nothing to drop.
+        cells.iter_mut().filter(|cell| **cell == Cell::Dropped).for_each(|cell| *cell = Cell::Nothing);
+        if cells.iter().all(|cell| *cell == Cell::Nothing) { Ok(block) } else { with_hashes(&block, &cells) }
+    }
+
+    fn follows_text(&self) -> bool {
+        self.embeds || self.space.as_ref().is_some_and(|space| space.model.is_some())
     }
 
     fn keep(&mut self, value: &Value) -> Result<Cell> {

@@ -51,7 +51,7 @@ pub struct Find {
     pub fields: Option<Vec<Text>>,
     /// Finds among the groups of this defined aggregate, as entities of the type `measurement`.
     pub aggregate: Option<Text>,
-    /// Gives each entity's vector too.
+    /// Gives each entity's vector too. It cannot be combined with `fields`.
     pub include_vectors: bool,
 }
 
@@ -109,6 +109,10 @@ impl Find {
         })
     }
 
+    fn check_projection(&self) -> Result<()> {
+        super::check_projection(self.fields.as_deref(), "include_vectors", self.include_vectors)
+    }
+
     /// A plan that gives the keys and then the place of each row, in order.
     fn ordered(&self, mut question: Question<'_>, after: Option<&Block>) -> Result<Plan> {
         let mut keys = vec![SortKey::new(
@@ -155,9 +159,7 @@ impl Question<'_> {
         fetch: impl FnOnce(Option<&[Text]>) -> Result<Fetched>,
     ) -> Result<Results> {
         let projection = self.projection(find.fields.as_deref())?;
-        let hash = find.include_vectors.then(|| system::VECTOR.into());
-        let rows =
-            fetch(projection.0.as_deref().map(|fields| [fields, hash.as_slice()].concat()).as_deref())?;
+        let rows = fetch(projection.0.as_deref())?;
         let extras = find.include_vectors.then(|| Extras::with_vectors(self.snapshot, &rows)).transpose()?;
         Ok(Results {
             extras: extras.unwrap_or_default(),
@@ -198,6 +200,7 @@ impl Reader {
 
     /// The entities that match. A query that cannot be answered is an error, never an empty answer.
     pub fn find(&self, find: &Find) -> Result<Results> {
+        find.check_projection()?;
         match &find.aggregate {
             Some(name) => self.measurements(name, find),
             None => self.run_find(find).map(|(results, _)| results),
@@ -206,6 +209,7 @@ impl Reader {
 
     /// Runs a `find`, and gives its plan with the pages that it read and skipped.
     pub fn explain(&self, find: &Find) -> Result<String> {
+        find.check_projection()?;
         if find.aggregate.is_some() {
             return Err(Error::argument(
                 "a defined aggregate is read from its tally, with no plan",

@@ -24,14 +24,15 @@ impl Reader {
         self.read(|snapshot| entity(snapshot, id, projected(snapshot, fields)?.as_ref()))
     }
 
-    /// The same as [`Reader::batch_get`], with each entity's vector.
+    /// The same as [`Reader::batch_get`], with each entity's vector. It refuses `fields`.
     pub fn batch_get_with_vectors(
         &self,
         ids: &[impl AsRef<str>],
         fields: Option<&[Text]>,
     ) -> Result<Vec<Entity>> {
+        super::check_projection(fields, "include_vectors", true)?;
         self.read(|snapshot| {
-            let (kind, fields) = (RecordKind::Entity, projected(snapshot, fields)?);
+            let kind = RecordKind::Entity;
             snapshot.prefetch_versions(kind, ids.iter().map(AsRef::as_ref))?;
             let alive = |id: &_| {
                 snapshot
@@ -43,7 +44,7 @@ impl Reader {
             );
             let extras = Extras::with_vectors(snapshot, &rows)?;
             (0..rows.len())
-                .map(|at| Ok(extras.attach(Record::new(kind, rows.version(at)?, fields.as_ref()), at)))
+                .map(|at| Ok(extras.attach(Record::new(kind, rows.version(at)?, None), at)))
                 .collect()
         })
     }

@@ -9,8 +9,8 @@ mod sql;
 use std::sync::Arc;
 
 use brainlake_sql::{
-    Arguments, Binder, Catalogue, Error, Expr, Inputs, Map, RecordKind, Result, Scope, Text, Tiers, filter,
-    system,
+    Arguments, Binder, Catalogue, Error, ErrorKind, Expr, Inputs, Map, RecordKind, Result, Scope, Text,
+    Tiers, filter, system,
 };
 use brainlake_store::{
     Snapshot,
@@ -160,6 +160,15 @@ impl Question<'_> {
             filters: self.filters.clone(),
         }
     }
+}
+
+/// Refuses `fields` beside an option that adds to a whole record.
+pub(crate) fn check_projection(fields: Option<&[Text]>, option: &str, given: bool) -> Result<()> {
+    if fields.is_none() || !given {
+        return Ok(());
+    }
+    let message = format!("fields cannot be combined with {option}");
+    Err(Error::new(ErrorKind::ProjectionConflict, message, "leave out one of the two").with("option", option))
 }
 
 /// Sorts by the keys, keeping only the first `count` rows where that is quicker.

@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, BufReader, Cursor, Read, Seek},
     panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
 };
 
 use arrow::{
@@ -18,10 +19,10 @@ use parquet::arrow::{ProjectionMask, arrow_reader::ParquetRecordBatchReaderBuild
 use super::{BATCH_ROWS, Feed, csv::CsvFiles, frames::RangeIndex, json, partitions::Partitions, unreadable};
 use crate::Reader;
 
-pub(super) type Bytes = Box<dyn Read + Send>;
+pub(crate) type Bytes = Box<dyn Read + Send>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
+pub(crate) enum Format {
     Csv,
     Json,
     Parquet,
@@ -29,7 +30,7 @@ enum Format {
 }
 
 impl Format {
-    fn of_name(name: &str) -> Option<Self> {
+    pub(crate) fn of_name(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
         Some(match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
             "csv" | "tsv" | "tab" | "psv" => Self::Csv,
@@ -60,26 +61,40 @@ const FOREIGN: [(&[u8], &str); 8] = [
 ];
 
 /// A file whose first bytes have been looked at.
-struct Opened<'a> {
-    file: &'a Outside,
+pub(crate) struct Opened<'a> {
+    name: &'a str,
+    /// Where it is, if it is an ordinary file on disk.
+    path: Option<&'a Path>,
     head: Vec<u8>,
     rest: Bytes,
     gzipped: bool,
 }
 
 impl<'a> Opened<'a> {
-    fn new(file: &'a Outside) -> Result<Self> {
+    pub(crate) fn new(file: &'a Outside) -> Result<Self> {
+        Self::of_stream(&file.name, file.path(), file.open()?)
+    }
+
+    pub(crate) fn of_stream(name: &'a str, path: Option<&'a Path>, bytes: Bytes) -> Result<Self> {
         let look = |mut rest: Bytes, gzipped| {
             let mut head = Vec::new();
-            rest.by_ref().take(64).read_to_end(&mut head).map_err(|cause| unreadable(&file.name, &cause))?;
-            Ok(Self { file, head, rest, gzipped })
+            rest.by_ref().take(64).read_to_end(&mut head).map_err(|cause| unreadable(name, &cause))?;
+            Ok(Self { name, path, head, rest, gzipped })
         };
-        match look(file.open()?, false)? {
+        match look(bytes, false)? {
             packed if packed.head.starts_with(b"\x1f\x8b") => {
                 look(Box::new(MultiGzDecoder::new(packed.bytes())), true)
             }
             plain => Ok(plain),
         }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.name
+    }
+
+    pub(crate) fn is_parquet(&self) -> bool {
+        self.head.starts_with(b"PAR1\x15")
     }
 
     /// A binary format shows in the first bytes, and a text format in the name if there is one.
@@ -89,14 +104,12 @@ impl<'a> Opened<'a> {
         if let Some((_, what)) = FOREIGN.iter().find(|(mark, _)| starts(mark)) {
             let help =
                 "give a CSV, JSON, Parquet or Arrow file, plain or gzipped, or read it into a frame first";
-            return Err(
-                Error::data(format!("{} is {what}", self.file.name), help).with("file", &*self.file.name)
-            );
+            return Err(Error::data(format!("{} is {what}", self.name), help).with("file", self.name));
         }
         let text = self.head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.head);
         let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace());
-        Ok(match (Format::of_name(&self.file.name), marks.next(), marks.next()) {
-            _ if self.head.starts_with(b"PAR1\x15") => Format::Parquet,
+        Ok(match (Format::of_name(self.name), marks.next(), marks.next()) {
+            _ if self.is_parquet() => Format::Parquet,
             _ if self.head.starts_with(b"ARROW1\0") || self.head.starts_with(&[0xff; 4]) => Format::Arrow,
             (Some(named), ..) => named,
             (_, Some(b'{'), _) | (_, Some(b'['), Some(b'{' | b']')) if !told_csv => Format::Json,
@@ -104,13 +117,13 @@ impl<'a> Opened<'a> {
         })
     }
 
-    fn bytes(self) -> Bytes {
+    pub(crate) fn bytes(self) -> Bytes {
         Box::new(Cursor::new(self.head).chain(self.rest))
     }
 
     /// For the formats that are read from their end. What is not on disk is copied there first.
-    fn seekable(self) -> io::Result<File> {
-        if let Some(path) = self.file.path().filter(|_| !self.gzipped) {
+    pub(crate) fn seekable(self) -> io::Result<File> {
+        if let Some(path) = self.path.filter(|_| !self.gzipped) {
             return File::open(path);
         }
         let mut copy = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
@@ -187,7 +200,7 @@ fn read_columnar(
     partition: &Partitions,
     feed: &mut Feed<'_>,
 ) -> Result<()> {
-    let (name, reading) = (&opened.file.name, feed.reading);
+    let (name, reading) = (opened.name, feed.reading);
     let what = format!("{name}, as {},", format.name());
     let mut index = None;
     let mut reader = guarded(&what, || -> Result<Box<dyn RecordBatchReader>, Cause> {
@@ -222,7 +235,7 @@ fn read_columnar(
 }
 
 /// The Parquet and Arrow readers panic on some damaged files.
-fn guarded<T>(what: &str, read: impl FnOnce() -> Result<T, Cause>) -> Result<T> {
+pub(crate) fn guarded<T>(what: &str, read: impl FnOnce() -> Result<T, Cause>) -> Result<T> {
     let outcome = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("it is damaged".into()));
     outcome.map_err(|cause| unreadable(what, &*cause))
 }

@@ -23,6 +23,7 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use brainlake_sql::{Error, Map, Result, Value};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub(crate) use files::{Bytes, Format, Opened, guarded};
 use formats::Formats;
 pub use options::{Csv, CsvType, Reading, SourceOptions, TimeFormat};
 
@@ -56,16 +57,21 @@ pub(crate) fn at_row(error: Error, row: usize) -> Error {
     error.within(format_args!("row {row}")).with("row", row as i64)
 }
 
-fn at_line(error: Error, file: &str, line: usize) -> Error {
+pub(crate) fn at_line(error: Error, file: &str, line: usize) -> Error {
     error.within(format_args!("{file}, line {line}")).with("file", file).with("line", line as i64)
 }
 
-fn unreadable(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
+/// The error of ours that a library has wrapped in its own, if there is one.
+pub(crate) fn our_error(cause: &(dyn std::error::Error + 'static)) -> Option<Error> {
     let ours = std::iter::successors(Some(cause), |cause| cause.source()).find_map(|cause| {
         let wrapped = cause.downcast_ref::<io::Error>().and_then(|cause| cause.get_ref()?.downcast_ref());
         cause.downcast_ref::<Error>().or(wrapped)
     });
-    ours.cloned().unwrap_or_else(|| {
+    ours.cloned()
+}
+
+pub(crate) fn unreadable(what: &str, cause: &(dyn std::error::Error + 'static)) -> Error {
+    our_error(cause).unwrap_or_else(|| {
         Error::data(format!("{what} could not be read: {cause}"), "check that it is whole and in that format")
     })
 }

@@ -2,6 +2,7 @@
 
 mod group;
 mod op;
+mod rules;
 mod txn;
 mod what_if;
 
@@ -10,6 +11,7 @@ pub(crate) use group::Queue;
 use group::{Receipt, Request};
 pub use op::{Content, IfExists, Op};
 pub(crate) use op::{check_name, settle};
+pub use rules::WriteRule;
 pub(crate) use txn::Overlay;
 
 use crate::{Brain, View};

@@ -143,6 +143,14 @@ impl<'a> Txn<'a> {
         Ok(Version { id: Text::clone(id), born, rev, change, created_at, updated_at: stamp, fields })
     }
 
+    /// Writes a live version, if the rules allow it.
+    fn write(&mut self, kind: RecordKind, previous: Newest, version: Version) -> Result<()> {
+        let before = alive(&previous).map(|before| &before.fields);
+        self.snapshot.declared().check_rules(kind, before, &version.fields)?;
+        self.own.put(kind, previous, Arc::new(version));
+        Ok(())
+    }
+
     fn created(
         &self,
         kind: RecordKind,
@@ -193,8 +201,7 @@ impl<'a> Txn<'a> {
                 Error::new(ErrorKind::RelationIdentityConflict, message, "unrelate one of the two first");
             return Err(error.with("id", Text::clone(id)).with("existing_id", Text::clone(&holder.id)));
         }
-        self.own.put(kind, previous, Arc::new(version));
-        Ok(())
+        self.write(kind, previous, version)
     }
 
     fn remove(&mut self, kind: RecordKind, id: &Text, if_rev: Option<i64>) -> Result<()> {
@@ -232,7 +239,7 @@ impl<'a> Txn<'a> {
             (None, _) => {
                 let version =
                     self.created(Entity, &id, &previous, content, vec![(system::TYPE, "thing".into())])?;
-                self.own.put(Entity, previous, Arc::new(version));
+                self.write(Entity, previous, version)?;
             }
             (Some(_), IfExists::Skip) => drop(content.into_fields(Entity)?),
             (Some(_), IfExists::Merge) => self.update(Entity, &id, content, None)?,
@@ -260,8 +267,7 @@ impl<'a> Txn<'a> {
         if let Some(existing) = self.relations(&EdgeKey::of(&version, End::Source))?.first() {
             return Ok(Text::clone(&existing.id));
         }
-        self.own.put(Relation, None, Arc::new(version));
-        Ok(id)
+        self.write(Relation, None, version).map(|()| id)
     }
 
     /// Applies an op, and gives the id that it is about.

@@ -10,8 +10,9 @@ impl View {
     /// takes the next generation's number. Nothing is written, and no other view changes.
     pub fn with(&self, ops: Vec<Op>) -> Result<Self> {
         let (request, stamp) = (Request::new(self, ops)?, self.stamp()?);
-        let (ids, batch) =
-            self.read(|snapshot| request.apply(snapshot, &Overlay::default(), self.generation(), stamp))?;
+        let (ids, batch) = self.read_declared(|snapshot| {
+            request.apply(snapshot, &Overlay::default(), self.generation(), stamp)
+        })?;
         let view = batch.map_or_else(|| self.view(self.generation()), |batch| self.view_after(batch));
         Ok(view.with_receipt(ids, None))
     }

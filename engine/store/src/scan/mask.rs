@@ -1,10 +1,13 @@
 //! A scan's matching rows as bitmaps, for an index that knows neither time nor filters.
 
-use arrow::array::BooleanBufferBuilder;
+use arrow::{array::BooleanBufferBuilder, datatypes::ToByteSlice, util::bit_iterator::BitIndexIterator};
 use brainlake_sql::Result;
 
 use super::Scan;
-use crate::{runtime, snapshot::Located};
+use crate::{
+    runtime,
+    snapshot::{Located, Snapshot},
+};
 
 /// Some rows of each of a snapshot's runs.
 #[derive(Clone)]
@@ -32,6 +35,33 @@ impl<'a> Bits<'a> {
 }
 
 impl Mask {
+    /// None of a snapshot's rows.
+    pub fn empty(snapshot: &Snapshot) -> Self {
+        Self(vec![Vec::new(); snapshot.shelf.layers.len() + 1])
+    }
+
+    pub fn insert(&mut self, place: Located) {
+        let (words, word) = (&mut self.0[place.run()], place.row() / 64);
+        words.resize(words.len().max(word + 1), 0);
+        words[word] |= 1 << (place.row() % 64);
+    }
+
+    pub fn has(&self, place: Located) -> bool {
+        self.run(place.run()).has(place.row() as u32)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().flatten().map(|word| word.count_ones() as usize).sum()
+    }
+
+    /// The rows of each run, in order.
+    pub fn runs(&self) -> impl Iterator<Item = impl Iterator<Item = Located>> {
+        self.0.iter().enumerate().map(|(run, words)| {
+            BitIndexIterator::new(words.to_byte_slice(), 0, 64 * words.len())
+                .map(move |row| Located::new(run, row))
+        })
+    }
+
     pub(crate) fn run(&self, run: usize) -> Bits<'_> {
         Bits(&self.0[run])
     }

@@ -62,6 +62,7 @@ _Embedder: TypeAlias = str | PathLike[str] | Callable[[list[str]], Iterable[Any]
 _Dict: TypeAlias = Mapping[str, Any]
 _Direction: TypeAlias = Literal["outgoing", "incoming", "both"]
 _Order: TypeAlias = Literal["asc", "desc"]
+_Retention: TypeAlias = Literal["history", "latest-only"]
 _Visibility: TypeAlias = Literal["public", "internal"]
 _T_co = TypeVar("_T_co", covariant=True)
 _R_co = TypeVar("_R_co", bound=Record, covariant=True, default=Entity | Relation)
@@ -657,9 +658,12 @@ class Brain(Reader):
         visibility: _Visibility = "public",
         service: str | None = None,
         created_by: Any = None,
+        retention: _Retention = "history",
         if_exists: Literal["error", "skip", "merge"] = "error",
     ) -> str:
         """Adds an entity and gives its id, which by default is a new UUIDv7.
+
+        A "latest-only" version is left out of history, and is dropped once it has ended.
 
         Raises:
             EntityExistsError: The id is taken, and `if_exists` is "error".
@@ -678,9 +682,12 @@ class Brain(Reader):
         confidence: float | None = None,
         weight: float | None = None,
         visibility: _Visibility | None = None,
+        retention: _Retention = "history",
         if_rev: int | None = None,
     ) -> None:
         """Merges into an entity by top-level key, and drops the keys in `unset`.
+
+        `retention` is this write's own: it is not taken over from the version before.
 
         Raises:
             EntityNotFoundError: No entity has the id.
@@ -1322,6 +1329,10 @@ class Entity(Record):
     @property
     def score(self) -> float:
         """How well it matched. It is 1.0 where nothing ranks."""
+
+    @property
+    def retention(self) -> _Retention | None:
+        """It is "latest-only" if this version is left out of history."""
 
     @property
     def vector(self) -> list[float]:

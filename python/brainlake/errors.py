@@ -43,6 +43,7 @@ __all__ = [
     "UnsupportedOperatorError",
     "ValidationRefusedError",
     "VectorIndexNotReadyError",
+    "WorkingStateHasNoHistoryError",
     "is_retryable",
 ]
 
@@ -281,3 +282,10 @@ class VectorIndexNotReadyError(BrainyError):
 
 class ValidationRefusedError(BrainyError):
     """The data was refused, and nothing was written."""
+
+
+class WorkingStateHasNoHistoryError(BrainyError):
+    """The entity was latest-only at the generation, so its content then is not kept."""
+
+    id: str
+    generation: int

@@ -95,10 +95,10 @@ impl Brain {
 #[pymethods]
 impl Brain {
     /// Adds an entity and gives its id. A taken id is refused, skipped or merged, by `if_exists`.
-    /// `data` is embedded unless a `vector` comes with it.
-    #[pyo3(signature = (data = None, *, id = None, r#type = None, subtype = None, metadata = None, vector = None, confidence = None, weight = None, visibility = None, service = None, created_by = None, if_exists = None))]
+    /// `data` is embedded unless a `vector` comes with it. A "latest-only" version is left out of history.
+    #[pyo3(signature = (data = None, *, id = None, r#type = None, subtype = None, metadata = None, vector = None, confidence = None, weight = None, visibility = None, service = None, created_by = None, retention = None, if_exists = None))]
     #[pyo3(
-        text_signature = "($self, data=None, *, id=None, type='thing', subtype=None, metadata=None, vector=None, confidence=None, weight=None, visibility='public', service=None, created_by=None, if_exists='error')"
+        text_signature = "($self, data=None, *, id=None, type='thing', subtype=None, metadata=None, vector=None, confidence=None, weight=None, visibility='public', service=None, created_by=None, retention='history', if_exists='error')"
     )]
     fn add(
         &self,
@@ -114,6 +114,7 @@ impl Brain {
         visibility: Given,
         service: Given,
         created_by: Given,
+        retention: Given,
         if_exists: Given,
     ) -> Outcome<String> {
         self.apply(
@@ -121,13 +122,16 @@ impl Brain {
             "add",
             &named![
                 data, id, r#type, subtype, metadata, vector, confidence, weight, visibility, service,
-                created_by, if_exists
+                created_by, retention, if_exists
             ],
         )
     }
 
     /// Merges into an entity by top-level key, and drops the keys in `unset`.
-    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, vector = None, r#type = None, subtype = None, confidence = None, weight = None, visibility = None, if_rev = None))]
+    #[pyo3(signature = (id, *, metadata = None, unset = None, data = None, vector = None, r#type = None, subtype = None, confidence = None, weight = None, visibility = None, retention = None, if_rev = None))]
+    #[pyo3(
+        text_signature = "($self, id, *, metadata=None, unset=None, data=None, vector=None, type=None, subtype=None, confidence=None, weight=None, visibility=None, retention='history', if_rev=None)"
+    )]
     fn update(
         &self,
         py: Python<'_>,
@@ -141,13 +145,15 @@ impl Brain {
         confidence: Given,
         weight: Given,
         visibility: Given,
+        retention: Given,
         if_rev: Given,
     ) -> Outcome<()> {
         self.apply(
             py,
             "update",
             &named![
-                id, metadata, unset, data, vector, r#type, subtype, confidence, weight, visibility, if_rev
+                id, metadata, unset, data, vector, r#type, subtype, confidence, weight, visibility,
+                retention, if_rev
             ],
         )
         .map(drop)

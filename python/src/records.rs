@@ -146,6 +146,12 @@ impl Entity {
         this.as_super().get().0.score()
     }
 
+    /// "history", or "latest-only" if this version is left out of history.
+    #[getter]
+    fn retention(this: &Bound<'_, Self>) -> Option<&'static str> {
+        this.as_super().get().0.retention().map(brainlake::Retention::name)
+    }
+
     /// The embedding, which is empty unless it was asked for.
     #[getter]
     fn vector(this: &Bound<'_, Self>) -> Vec<f32> {

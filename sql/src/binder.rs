@@ -106,7 +106,7 @@ impl<'a> Binder<'a> {
     /// bare name need not have been seen.
     pub fn check(&self, name: &str, lenient: bool) -> Result<()> {
         let resolves = if system::is_reserved(name) {
-            self.scalars().any(|scalar| scalar == name)
+            self.scalars().any(|scalar| scalar == name) || name == system::RETENTION
         } else {
             lenient || self.lenient || self.catalogue.knows(name) || self.catalogue.is_empty()
         };

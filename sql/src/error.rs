@@ -53,6 +53,7 @@ pub enum ErrorKind {
     UnsupportedOperator,
     ValidationRefused,
     VectorIndexNotReady,
+    WorkingStateHasNoHistory,
 }
 
 /// A refusal: what was wrong, the remedy, and the facts that a program may act on.

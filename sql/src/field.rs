@@ -26,6 +26,8 @@ pub mod system {
     pub const TEXT: &str = "system.text";
     /// The hash of an entity's vector. No question can name it.
     pub const VECTOR: &str = "system.vector";
+    /// Only a latest-only version has it.
+    pub const RETENTION: &str = "system.retention";
     pub const EVIDENCE: &str = "system.evidence";
     pub const SCORE: &str = "system.score";
     pub const REV: &str = "system.rev";

@@ -22,4 +22,4 @@ pub use catalogue::{Catalogue, Scope, Traits};
 pub use error::{Error, ErrorKind, Result};
 pub use field::{Input, Shape, system};
 pub use value::{Kind, Map, Text, Value};
-pub use version::{Change, Generation, RecordKind, Stamp, Tiers, Version, Visibility};
+pub use version::{Change, Generation, RecordKind, Retention, Stamp, Tiers, Version, Visibility};

@@ -85,6 +85,23 @@ impl Visibility {
     }
 }
 
+/// Whether a version becomes part of history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    #[default]
+    History,
+    /// Working state: it is seen only from the present, and is dropped once it has ended.
+    LatestOnly,
+}
+
+impl Retention {
+    pub const ALL: [Self; 2] = [Self::History, Self::LatestOnly];
+
+    pub fn name(self) -> &'static str {
+        ["history", "latest-only"][self as usize]
+    }
+}
+
 /// The hidden tiers that a read includes beside the public one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tiers {
@@ -116,6 +133,10 @@ pub struct Version {
 impl Version {
     pub fn is_alive(&self) -> bool {
         self.change != Change::Removed
+    }
+
+    pub fn is_latest_only(&self) -> bool {
+        self.fields.get(system::RETENTION).is_some()
     }
 
     pub fn text(&self, field: &str) -> Option<&str> {

@@ -11,8 +11,8 @@ use std::{
 
 use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp, Text, time};
 use brainlake_store::{
-    Batch, Place, Settings, Snapshot, Store, WhatIf,
-    runtime::{self, PerProcess, interrupt},
+    Batch, Keeping, Place, Settings, Snapshot, Store, WhatIf,
+    runtime::{self, PerProcess, inherit, interrupt},
 };
 use hashbrown::{HashMap, hash_map::Entry};
 use parking_lot::{Mutex, MutexGuard};
@@ -46,11 +46,6 @@ struct Shared {
     clock: Option<Clock>,
     /// How many views that are not released there are of each generation.
     pins: PerProcess<Mutex<HashMap<Generation, usize>>>,
-}
-
-/// What a forked child has of some locked data: all of it, unless it was being changed.
-fn inherit<T: Clone + Default>(data: &Mutex<T>) -> Mutex<T> {
-    Mutex::new(data.try_lock().map(|data| data.clone()).unwrap_or_default())
 }
 
 impl Shared {
@@ -91,6 +86,11 @@ pub struct Reader {
     pin: Option<Generation>,
     /// The generations up to the pin that were never committed.
     what_if: Option<Arc<WhatIf>>,
+    /// Whether the pin was in the past already when it was made. It then has no working state.
+    past: bool,
+    /// For a view of the present, what keeps its working state from this process's upkeep, and the
+    /// snapshot that it was taken from, which still has what another process's has dropped.
+    keeping: Mutex<Option<(Keeping, Option<Snapshot>)>>,
     released: AtomicBool,
 }
 
@@ -126,12 +126,34 @@ impl Reader {
         generation: Option<Generation>,
         mut question: impl FnMut(&Snapshot) -> Result<T>,
     ) -> Result<T> {
-        match self.what_if.as_ref().zip(generation).filter(|(what_if, at)| *at > what_if.base) {
-            None => self.store().read(generation, question),
-            Some((what_if, at)) => {
-                self.store().read(Some(what_if.base), |real| question(&what_if.over(real).at(at)))
+        let what_if = self.what_if.as_ref().zip(generation).filter(|(what_if, at)| *at > what_if.base);
+        let mut ask = |real: &Snapshot| {
+            let own = what_if.map(|(what_if, at)| what_if.over(real).at(at));
+            let snapshot = own.as_ref().unwrap_or(real);
+            let past = (self.past && snapshot.has_working()).then(|| snapshot.clone().past());
+            question(past.as_ref().unwrap_or(snapshot))
+        };
+        match self.store().read(what_if.map(|(what_if, _)| what_if.base).or(generation), &mut ask) {
+            Err(error) if error.kind() == ErrorKind::WorkingStateHasNoHistory && generation == self.pin => {
+                self.ask_as_taken(error, &mut ask)
             }
+            answer => answer,
         }
+    }
+
+    /// Asks the snapshot that a view was taken from, which serves for as long as its files are there.
+    #[cold]
+    fn ask_as_taken<T>(&self, refusal: Error, ask: &mut dyn FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        let taken = self.keeping.lock().as_ref().and_then(|(_, taken)| taken.clone());
+        match taken.map(|taken| ask(&taken)) {
+            Some(Err(error)) if error.kind() == ErrorKind::StoreUnreadable => Err(refusal),
+            answer => answer.unwrap_or(Err(refusal)),
+        }
+    }
+
+    /// Whether this reader leaves working state out.
+    pub(crate) fn is_past(&self) -> bool {
+        self.past
     }
 
     /// Answers a question that rests on declarations, which even a view must catch up with.
@@ -171,17 +193,44 @@ impl Reader {
     /// A reader of one of this reader's generations, which holds no history back.
     pub(crate) fn at(&self, generation: Generation) -> Self {
         let what_if = self.what_if.clone().filter(|what_if| generation > what_if.base);
-        Self { shared: Arc::clone(&self.shared), pin: Some(generation), what_if, released: false.into() }
+        Self { pin: Some(generation), what_if, past: self.past, ..Self::of(Arc::clone(&self.shared)) }
     }
 
+    fn of(shared: Arc<Shared>) -> Self {
+        Self {
+            shared,
+            pin: None,
+            what_if: None,
+            past: false,
+            keeping: Mutex::default(),
+            released: false.into(),
+        }
+    }
+
+    /// A view of a generation that is, or has just been, this reader's present.
     pub(crate) fn view(&self, generation: Generation) -> View {
-        View::new(self.at(generation))
+        View::new(self.at(generation), None)
+    }
+
+    /// A view of any generation of a snapshot that this reader gave.
+    pub(crate) fn view_in(&self, snapshot: &Snapshot, generation: Generation) -> View {
+        let past = self.past || generation < snapshot.generation();
+        View::new(Self { past, ..self.at(generation) }, Some(snapshot).filter(|_| !self.is_what_if()))
+    }
+
+    /// A view of a generation that another reader had, with working state unless it was `past` there.
+    pub(crate) fn view_again(&self, generation: Generation, past: bool) -> Result<View> {
+        let generation = self.read(|snapshot| crate::Point::from(generation).resolve(snapshot))?;
+        Ok(View::new(Self { past, ..self.at(generation) }, None))
     }
 
     /// A view of a batch that follows this reader's generation, and is not committed.
     pub(crate) fn view_after(&self, batch: Batch) -> View {
         let reader = self.at(batch.generation);
-        View::new(Self { what_if: Some(Arc::new(WhatIf::new(self.what_if.as_deref(), batch))), ..reader })
+        View::new(
+            Self { what_if: Some(Arc::new(WhatIf::new(self.what_if.as_deref(), batch))), ..reader },
+            None,
+        )
     }
 
     pub(crate) fn has_clock(&self) -> bool {
@@ -210,7 +259,7 @@ impl Reader {
 
     /// A view of what this reader sees now, which later writes do not change.
     pub fn now(&self) -> Result<View> {
-        self.read(|snapshot| Ok(self.view(snapshot.generation())))
+        self.read(|snapshot| Ok(self.view_in(snapshot, snapshot.generation())))
     }
 }
 
@@ -246,10 +295,7 @@ impl Brain {
         let mut handles = handles();
         handles.retain(|handle| handle.strong_count() > 0);
         handles.push(Arc::downgrade(&shared));
-        Ok(Self {
-            reader: Reader { shared, pin: None, what_if: None, released: false.into() },
-            queue: PerProcess::default(),
-        })
+        Ok(Self { reader: Reader::of(shared), queue: PerProcess::default() })
     }
 
     /// The newest generation, which is 0 in a new brain.
@@ -281,7 +327,9 @@ pub struct View {
 }
 
 impl View {
-    fn new(reader: Reader) -> Self {
+    fn new(mut reader: Reader, taken: Option<&Snapshot>) -> Self {
+        let keeping = (!reader.past).then(|| reader.store().keep_working(reader.held())).flatten();
+        *reader.keeping.get_mut() = keeping.map(|keeping| (keeping, taken.cloned()));
         *reader.shared.pins().entry(reader.held()).or_default() += 1;
         Self { reader, timestamp: OnceLock::new(), receipt: None }
     }
@@ -317,6 +365,7 @@ impl View {
 
     /// Lets `compact_history` pass the view, as dropping it does. Reads on it are refused from then on.
     pub fn release(&self) {
+        *self.reader.keeping.lock() = None;
         if !self.reader.released.swap(true, Relaxed)
             && let Entry::Occupied(mut views) = self.reader.shared.pins().entry(self.reader.held())
         {

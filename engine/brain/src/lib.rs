@@ -40,8 +40,8 @@ mod write;
 pub use aggregate::{Aggregate, Definition, Moments, Refine, Timeline};
 pub use brain::{Brain, Clock, Options, Reader, View};
 pub use brainlake_sql::{
-    Arguments, Change, Error, ErrorKind, Generation, Kind, Map, RecordKind, Result, Stamp, Text, Tiers,
-    Value, Visibility,
+    Arguments, Change, Error, ErrorKind, Generation, Kind, Map, RecordKind, Result, Retention, Stamp, Text,
+    Tiers, Value, Visibility,
     aggregate::{GroupBy, Metric, MetricOp, Step, Window},
     limits, time as instants,
 };

@@ -15,6 +15,7 @@ struct Address {
     options: BTreeMap<String, String>,
     brain: String,
     generation: Generation,
+    past: bool,
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Result<String> {
@@ -50,6 +51,7 @@ impl Address {
             options: place.options(false),
             brain: view.store().brain_id(),
             generation,
+            past: view.is_past(),
         })
     }
 
@@ -70,7 +72,7 @@ impl Address {
             );
             return Err(error.with("url", &*self.url));
         }
-        brain.as_of(self.generation, false)
+        brain.view_again(self.generation, self.past)
     }
 }
 

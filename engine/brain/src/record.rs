@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Map, RecordKind, Result, Stamp, Text, Value, Version, system};
+use brainlake_sql::{Map, RecordKind, Result, Retention, Stamp, Text, Value, Version, system};
 use brainlake_store::Vector;
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +88,11 @@ impl Record {
         self.shows(system::VISIBILITY).then(|| self.version.visibility().name())
     }
 
+    /// Whether this version is part of history.
+    pub fn retention(&self) -> Option<Retention> {
+        self.shows(system::RETENTION).then(|| Retention::ALL[usize::from(self.version.is_latest_only())])
+    }
+
     /// The entity that a relation starts at.
     pub fn from_id(&self) -> Option<&str> {
         self.version.text(system::SOURCE)
@@ -168,7 +173,7 @@ impl Record {
     pub fn to_dict(&self) -> Map {
         let floats =
             |vector: &[f32]| vector.iter().map(|float| f64::from(*float).into()).collect::<Vec<Value>>();
-        let entries: [(&str, Value); 18] = [
+        let entries: [(&str, Value); 19] = [
             ("score", self.extra.as_ref().and_then(|extra| extra.0).into()),
             ("vector", self.vector().map(floats).into()),
             ("id", self.id().into()),
@@ -177,6 +182,7 @@ impl Record {
             ("type", self.type_().into()),
             ("subtype", self.subtype().into()),
             ("visibility", self.visibility().into()),
+            ("retention", self.version.text(system::RETENTION).into()),
             ("data", self.data().cloned().into()),
             (
                 "metadata",

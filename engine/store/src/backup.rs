@@ -17,6 +17,7 @@ use crate::{
     runtime::{self, interrupt},
     storage::{Files, Place},
     store::Store,
+    working::Viewed,
 };
 
 /// These sort before any manifest, so the listing that opens a brain meets them.
@@ -141,7 +142,8 @@ impl Store {
                 let mut manifest =
                     Manifest { brain, tail: cut.position, stubbed: cut.position, ..cut.clone() };
                 if cut.generation > tail.after {
-                    let mut layer = tail.stage(cut.generation, target, cut.position)?;
+                    let mut layer =
+                        tail.stage(cut.generation, &Viewed::only(cut.generation), target, cut.position)?;
                     layer.settle(&Ok(true));
                     written.extend(layer.paths.clone());
                     manifest.vectors.extend(layer.sets.clone());

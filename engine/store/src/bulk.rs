@@ -7,10 +7,10 @@ use brainlake_sql::{Generation, RecordKind, Result, Stamp, Tiers};
 
 use crate::{
     adjacency::Adjacency,
-    columns::{Block, Column},
+    columns::{Block, Column, Layout},
     layer::{EdgeKey, counting_sort},
     runtime,
-    scan::{Runs, Scan, Span},
+    scan::{Page, Runs, Scan, Span},
     snapshot::{Located, Snapshot},
 };
 
@@ -123,19 +123,36 @@ impl Snapshot {
         places: &[Option<Located>],
         slot: usize,
     ) -> Result<Vec<Option<i64>>> {
+        self.cells(
+            kind,
+            places,
+            |_| vec![slot],
+            |page, rows| {
+                let column = page.column(slot)?;
+                Ok(rows.map(|row| column.int(row)).collect())
+            },
+        )
+    }
+
+    /// What `read` makes of the versions at some places, a page at a time, from some of its `slots`.
+    pub(crate) fn cells<T: Clone + Default + Send>(
+        &self,
+        kind: RecordKind,
+        places: &[Option<Located>],
+        slots: impl Fn(&Layout) -> Vec<usize>,
+        read: impl Fn(&Page<'_>, &mut dyn Iterator<Item = usize>) -> Result<Vec<T>> + Sync,
+    ) -> Result<Vec<T>> {
         let runs = Runs::new(self, kind)?;
         let mut sorted: Vec<(Located, usize)> =
             places.iter().enumerate().filter_map(|(at, place)| Some(((*place)?, at))).collect();
         sorted.sort_unstable();
         let groups: Vec<_> = sorted.chunk_by(|a, b| runs.place(a.0).0 == runs.place(b.0).0).collect();
-        runs.prefetch(groups.iter().map(|group| runs.place(group[0].0).0), |_, _| vec![slot])?;
+        runs.prefetch(groups.iter().map(|group| runs.place(group[0].0).0), |layout, _| slots(layout))?;
         let found = runtime::map(groups.len(), |at| {
             let page = runs.page(runs.place(groups[at][0].0).0)?;
-            page.fill(&[slot])?;
-            let column = page.block.column(slot)?;
-            Ok(groups[at].iter().map(|(place, _)| column.int(runs.place(*place).1)).collect::<Vec<_>>())
+            read(&page, &mut groups[at].iter().map(|(place, _)| runs.place(*place).1))
         })?;
-        let mut cells = vec![None; places.len()];
+        let mut cells = vec![T::default(); places.len()];
         sorted.iter().zip(found.into_iter().flatten()).for_each(|((_, at), cell)| cells[*at] = cell);
         Ok(cells)
     }

@@ -2,14 +2,15 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{StringArray, StringBuilder};
+use arrow::array::{Array, StringArray, StringBuilder};
 use brainlake_sql::{Change, Generation, RecordKind, Result, Tiers};
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::{
     columns::{Column, NONE, Pair, Rows, slot},
+    layer::EdgeKey,
     runtime,
-    scan::{PageId, Runs, Scan, Span},
+    scan::{PageId, Runs, Scan, Span, Working},
     snapshot::Snapshot,
 };
 
@@ -23,6 +24,8 @@ pub struct Differences {
 struct Part {
     page: PageId,
     side: usize,
+    /// Whether its ids are left out of the answer.
+    vetoes: bool,
     rows: Rows,
     /// The ids of those rows, and their ranks in the segment.
     ids: Column,
@@ -151,24 +154,58 @@ fn join(a: &Match, b: &Match) -> Match {
 }
 
 impl Snapshot {
-    /// How the state at `b` differs from that at `a`, which is no later.
+    /// How the state at `b` differs from that at `a`, which is no later. An id that is working state at
+    /// either is left out.
     pub fn diff(&self, kind: RecordKind, a: Generation, b: Generation, tiers: Tiers) -> Result<Differences> {
+        let sides = [(0, Span::ended_between(a, b)), (1, Span::born_between(a, b))];
         self.clone().at(b).compare(
             kind,
             tiers,
-            &[(0, Span::ended_between(a, b)), (1, Span::born_between(a, b))],
+            &sides,
+            &sides.map(|(side, span)| (side, span.with(Working::Only))),
         )
     }
 
-    /// The ids that were written after `a`, in order.
-    pub fn touched(&self, kind: RecordKind, a: Generation) -> Result<StringArray> {
-        Ok(self.compare(kind, Tiers::ALL, &[(1, Span::versions(a, self.generation))])?.ids)
+    /// What a revert to a generation must undo. An id that was working state then cannot be restored,
+    /// and if it has been removed since, neither can its relations.
+    pub fn to_undo(&self, kind: RecordKind, target: Generation) -> Result<Differences> {
+        let (ended, born) =
+            (Span::ended_between(target, self.generation), Span::born_between(target, self.generation));
+        let (worked, now) = ((0, ended.with(Working::Only)), (1, born.with(Working::All)));
+        let all = self.compare(kind, Tiers::ALL, &[(0, ended), now], &[worked])?;
+        if kind == RecordKind::Entity || !self.has_working() || all.ids.is_empty() {
+            return Ok(all);
+        }
+        let gone = self.compare(RecordKind::Entity, Tiers::ALL, &[worked], &[now])?.ids;
+        let edges = self.locate_edges(gone.len(), |at| (EdgeKey::around(gone.value(at)), target))?;
+        let lost =
+            self.fetch(kind, &edges.into_iter().map(|(_, place)| place).collect::<Vec<_>>(), Some(&[]))?;
+        let lost =
+            (0..lost.len()).map(|at| Ok(lost.version(at)?.id.clone())).collect::<Result<HashSet<_>>>()?;
+        let (ids, changes): (Vec<&str>, _) =
+            all.ids.iter().flatten().zip(all.changes).filter(|(id, _)| !lost.contains(*id)).unzip();
+        Ok(Differences { ids: ids.into(), changes })
     }
 
-    fn compare(&self, kind: RecordKind, tiers: Tiers, sides: &[(usize, Span)]) -> Result<Differences> {
+    /// The ids that were written after `a`, other than as working state, in order.
+    pub fn touched(&self, kind: RecordKind, a: Generation) -> Result<StringArray> {
+        Ok(self
+            .compare(kind, Tiers::ALL, &[(1, Span::versions(a, self.generation).with(Working::Hidden))], &[])?
+            .ids)
+    }
+
+    /// `vetoes` are about working state, of any tier: the ids that they have are left out.
+    fn compare(
+        &self,
+        kind: RecordKind,
+        tiers: Tiers,
+        sides: &[(usize, Span)],
+        vetoes: &[(usize, Span)],
+    ) -> Result<Differences> {
         self.prefetch_ends(kind)?;
         let mut all = Matches { parts: Vec::new() };
-        for &(side, span) in sides {
+        let vetoes = vetoes.iter().filter(|_| self.has_working()).map(|veto| (veto, Tiers::ALL, true));
+        for (&(side, span), tiers, vetoes) in sides.iter().map(|side| (side, tiers, false)).chain(vetoes) {
             let scan = Scan::of_tiers(self, kind, span, tiers)?.prepare(|_| vec![slot::ID, slot::KEY])?;
             all.parts.extend(scan.map(|page, rows| {
                 page.fill(&[slot::ID, slot::KEY])?;
@@ -181,7 +218,7 @@ impl Snapshot {
                 })?;
                 let keys =
                     page.block.column(slot::KEY)?.take(&rows)?.ints().iter().map(|key| *key as u32).collect();
-                Ok(Part { page: page.id, side, ids, keys, rows })
+                Ok(Part { page: page.id, side, vetoes, ids, keys, rows })
             })?);
         }
         let mut in_run = vec![Vec::new(); self.shelf.layers.len() + 1];
@@ -197,6 +234,11 @@ impl Snapshot {
             lists.push(matches);
             lists.sort_by_key(|list| std::cmp::Reverse(list.len()));
             matches = all.merge(lists.pop().unwrap_or_default(), lists.pop().unwrap_or_default());
+        }
+        if all.parts.iter().any(|part| part.vetoes) {
+            matches.retain(|sides| {
+                sides.iter().all(|spot| *spot == NOWHERE || !all.parts[spot.0 as usize].vetoes)
+            });
         }
         let unchanged = all.unchanged(&Runs::new(self, kind)?, &matches)?;
         let mut verdicts = unchanged.into_iter();

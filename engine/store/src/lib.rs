@@ -36,6 +36,7 @@ mod tally;
 mod turn;
 mod upkeep;
 mod what_if;
+mod working;
 
 pub use adjacency::{Adjacency, Edge, Link};
 pub use backup::{Inventory, PersistStatus};
@@ -56,3 +57,4 @@ pub use tally::{Compile, Measuring, Series};
 pub use turn::Turn;
 pub use upkeep::UpkeepDebt;
 pub use what_if::WhatIf;
+pub use working::{Gap, Keeping};

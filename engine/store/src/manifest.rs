@@ -59,6 +59,9 @@ pub(crate) struct Manifest {
     pub given_up: Position,
     /// The log objects before this position need no more stubbing.
     pub stubbed: Position,
+    /// The position after the last commit of a latest-only version. Records before it may hold spent ones.
+    #[serde(default)]
+    pub worked: Position,
     pub layers: Vec<LayerEntry>,
     pub vectors: Vec<SetEntry>,
     pub space: Option<Arc<Space>>,

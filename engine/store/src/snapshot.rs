@@ -12,6 +12,7 @@ use crate::{
     parquet::FileEntry,
     search::{self, Pool, Space},
     tail::Tail,
+    working::Sight,
 };
 
 /// Where the versions lie at some moment. Every generation from the horizon on can be read from it.
@@ -30,6 +31,8 @@ pub(crate) struct Shelf {
     /// What the layers say of later generations does not count. Only a what-if has a cap.
     pub cap: Generation,
     pub remote: bool,
+    /// Whether any version has been latest-only.
+    pub working: bool,
 }
 
 impl Shelf {
@@ -93,6 +96,7 @@ impl Hit<'_> {
 pub struct Snapshot {
     pub(crate) shelf: Arc<Shelf>,
     pub(crate) generation: Generation,
+    pub(crate) sight: Sight,
 }
 
 impl std::fmt::Debug for Snapshot {
@@ -108,7 +112,9 @@ impl Snapshot {
 
     /// The same brain as of an earlier generation.
     pub fn at(mut self, generation: Generation) -> Self {
-        self.generation = generation.clamp(0, self.generation);
+        if generation < self.generation {
+            (self.generation, self.sight) = (generation.max(0), Sight::Past);
+        }
         self
     }
 
@@ -181,8 +187,19 @@ impl Snapshot {
         }))
     }
 
-    /// The id's newest version, which may be a removal.
+    /// The id's newest version, which may be a removal. Working state of the past is refused.
+    #[inline]
     pub fn version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
+        let version = self.stored_version(kind, id)?;
+        if let Some(version) = version.as_ref().filter(|_| self.shelf.working && self.sight != Sight::Newest)
+        {
+            self.check_seen(version)?;
+        }
+        Ok(version)
+    }
+
+    /// The same, whatever it is. A placeholder for working state has only what a removal has.
+    pub fn stored_version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
         if self.is_remote() {
             self.prefetch_ids(kind, std::iter::once((id, self.generation)))?;
         }
@@ -193,8 +210,8 @@ impl Snapshot {
         })
     }
 
-    /// The newest `limit` versions of an id on the line that were born in `(since, until]`, oldest first.
-    pub fn history(
+    /// [`Snapshot::history`], with working state and its placeholders.
+    pub(crate) fn stored_history(
         &self,
         kind: RecordKind,
         id: &str,

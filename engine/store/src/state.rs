@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use brainlake_sql::{Catalogue, Generation, Stamp};
+use brainlake_sql::{Catalogue, Generation, Stamp, system};
 use parking_lot::RwLock;
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     snapshot::{Shelf, Snapshot},
     storage::Files,
     tail::Tail,
+    working::Sight,
 };
 
 pub(crate) struct State {
@@ -32,6 +33,7 @@ pub(crate) struct State {
     pub fence: Position,
     given_up: Position,
     stubbed: Position,
+    worked: Position,
     /// Who asked the other writers to wait, and until when.
     hold: Option<(u64, Instant)>,
     pub counts: Ledger,
@@ -51,6 +53,7 @@ impl State {
             horizon,
             given_up,
             stubbed,
+            worked,
             layers,
             vectors,
             space,
@@ -72,6 +75,7 @@ impl State {
             tail: empty,
             vectors: Pool::open(files, vectors, earlier.map_or(&Pool::default(), |shelf| &shelf.vectors)),
             space,
+            working: fields.knows(system::RETENTION),
             fields: Arc::new(RwLock::new(fields)),
             horizon,
             superseded,
@@ -88,6 +92,7 @@ impl State {
             fence,
             given_up,
             stubbed,
+            worked,
             hold: None,
             counts,
             shelf,
@@ -112,6 +117,7 @@ impl State {
             horizon: self.shelf.horizon,
             given_up: self.given_up,
             stubbed: self.stubbed,
+            worked: self.worked,
             layers: self.shelf.layers.iter().map(|layer| layer.entry.clone()).collect(),
             vectors: self.shelf.vectors.entries().cloned().collect(),
             space: self.shelf.space.clone(),
@@ -128,7 +134,7 @@ impl State {
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
-        Snapshot { shelf: Arc::clone(&self.shelf), generation: self.generation }
+        Snapshot { shelf: Arc::clone(&self.shelf), generation: self.generation, sight: Sight::Newest }
     }
 
     /// Whether a job's result still applies. Another writer may have done the same job first.
@@ -185,6 +191,12 @@ impl State {
                 self.counts.absorb(&batch.tally);
                 if let Some(space) = &batch.space {
                     Arc::make_mut(&mut self.shelf).space = Some(Arc::new(space.clone()));
+                }
+                if batch.facts.iter().any(|fact| fact.version.is_latest_only()) {
+                    self.worked = self.position + 1;
+                    if !self.shelf.working {
+                        Arc::make_mut(&mut self.shelf).working = true;
+                    }
                 }
                 self.grow_catalogue(|fields| {
                     batch.facts.iter().for_each(|fact| fields.observe_version(fact.kind, &fact.version))

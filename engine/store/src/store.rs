@@ -297,7 +297,7 @@ impl Store {
         }
     }
 
-    /// Answers a question as of a generation, or of the newest.
+    /// Answers a question as of the newest generation, or of one that the caller takes as its present.
     #[inline]
     pub fn read<T>(
         &self,
@@ -310,7 +310,7 @@ impl Store {
             } else {
                 self.current(None, State::snapshot)?
             };
-            let snapshot = newest.at(generation.unwrap_or(Generation::MAX));
+            let snapshot = newest.kept_at(generation.unwrap_or(Generation::MAX));
             snapshot.check_kept(snapshot.generation).and_then(|_| question(&snapshot))
         })
     }

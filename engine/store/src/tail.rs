@@ -15,6 +15,7 @@ use crate::{
     log::{Batch, Fact, Position},
     search::Recent,
     storage::Files,
+    working::Viewed,
 };
 
 /// Small, because a scan after a write builds the last page again.
@@ -284,9 +285,18 @@ impl Tail {
     }
 
     /// Writes the generations up to `through` as a layer, and the vectors that they bring as a set.
-    pub(crate) fn stage(&self, through: Generation, files: &Arc<Files>, begun: Position) -> Result<Staged> {
-        let mut staged = self.draft(through)?.write(files, begun)?;
-        staged.add_vectors(self.carried(through), self.after + 1, false).map(|()| staged)
+    pub(crate) fn stage(
+        &self,
+        through: Generation,
+        viewed: &Viewed,
+        files: &Arc<Files>,
+        begun: Position,
+    ) -> Result<Staged> {
+        let mut draft = self.draft(through)?;
+        draft.entities = draft.entities.map(|all| all.shed(viewed, |_| Ok(Vec::new()))).transpose()?;
+        let mut staged = draft.write(files, begun)?;
+        let vectors = self.carried(through, staged.refers_to.iter().copied().collect());
+        staged.add_vectors(vectors, self.after + 1, false).map(|()| staged)
     }
 
     fn draft(&self, through: Generation) -> Result<Draft> {

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use brainlake_sql::Generation;
+use brainlake_sql::{Generation, system};
 use parking_lot::{Mutex, RwLock};
 
 use crate::{
@@ -38,7 +38,8 @@ impl WhatIf {
         made.take_if(|(from, _)| from.as_ptr() != Arc::as_ptr(&real.shelf));
         let (_, shelf) =
             made.get_or_insert_with(|| (Arc::downgrade(&real.shelf), Arc::new(self.shelf(real))));
-        Snapshot { shelf: Arc::clone(shelf), generation: self.base + self.batches.len() as Generation }
+        let generation = self.base + self.batches.len() as Generation;
+        Snapshot { shelf: Arc::clone(shelf), generation, sight: real.sight }
     }
 
     fn shelf(&self, real: &Snapshot) -> Shelf {
@@ -47,6 +48,7 @@ impl WhatIf {
             batch.facts.iter().for_each(|fact| fields.observe_version(fact.kind, &fact.version));
             tail.push(0, Arc::clone(batch));
         }
+        let working = fields.knows(system::RETENTION);
         let fields = Arc::new(RwLock::new(Arc::new(fields)));
         let space = self
             .batches
@@ -55,7 +57,7 @@ impl WhatIf {
             .find_map(|batch| batch.space.clone())
             .map(Arc::new)
             .or_else(|| real.shelf.space.clone());
-        Shelf { tail: Arc::new(tail), space, fields, cap: self.base, ..Shelf::clone(&real.shelf) }
+        Shelf { tail: Arc::new(tail), space, fields, working, cap: self.base, ..Shelf::clone(&real.shelf) }
     }
 }
 

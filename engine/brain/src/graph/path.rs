@@ -17,7 +17,8 @@ pub(super) fn shortest(
     route: &Route,
 ) -> Result<Option<Vec<Text>>> {
     if from == to {
-        let exists = snapshot.version(RecordKind::Entity, from)?.is_some_and(|version| version.is_alive());
+        let exists =
+            snapshot.stored_version(RecordKind::Entity, from)?.is_some_and(|version| version.is_alive());
         return Ok(exists.then(|| vec![from.into()]));
     }
     let mut graph = Graph::new(snapshot, route.verb_type.as_deref(), route.tiers);

@@ -165,6 +165,10 @@ impl Merger<'_> {
             }
             lanes.push((lane, column));
         }
+        // Retention is each write's own, so a row never takes it over.
+        if lanes.iter().any(|(lane, _)| &*lane.name == system::RETENTION) {
+            return Ok(lanes);
+        }
         // A relation's row gives a weight only for the case that it makes a new one.
         let is_default = lanes.iter().any(|(lane, _)| &*lane.name == system::WEIGHT);
         if !is_default && (&(&given & &!self.removes) | self.stored).count_set_bits() == block.len() {

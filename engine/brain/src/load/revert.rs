@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use arrow::array::Array;
-use brainlake_sql::{Catalogue, Change, Generation, Map, RecordKind, Result, Stamp, Tiers};
+use brainlake_sql::{Catalogue, Change, Generation, Map, RecordKind, Result, Stamp};
 use brainlake_store::{
     Batch, Differences, Draft, Fact, Ledger, Snapshot, Turn, Versions,
     columns::{Block, Column, slot},
@@ -97,8 +97,7 @@ impl Brain {
         let base = turn.snapshot();
         let (newest, revert) =
             (base.generation(), Revert { base: &base, target: point.resolve(&base)?, stamp: self.stamp()? });
-        let differences =
-            RecordKind::ALL.map(|kind| Ok((kind, base.diff(kind, revert.target, newest, Tiers::ALL)?)));
+        let differences = RecordKind::ALL.map(|kind| Ok((kind, base.to_undo(kind, revert.target)?)));
         let mut differences = differences.into_iter().collect::<Result<Vec<_>>>()?;
         differences.retain(|(_, all)| !all.ids.is_empty());
         if differences.is_empty() {

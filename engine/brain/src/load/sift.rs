@@ -273,6 +273,10 @@ impl Resolver<'_> {
         let wanted: Vec<_> =
             (0..chains.len()).map(|at| (piece.code(last_row(at)) as u32, chains[at].1)).collect();
         let starts = self.locate(piece.kind, &piece.ids, &wanted)?;
+        if piece.kind == RecordKind::Entity {
+            self.base
+                .check_buildable(&starts, |at| (piece.ids.value(wanted[at].0 as usize), wanted[at].1))?;
+        }
         let rows = piece.block.take(&Rows::List(past.clone()), 0..piece.block.layout().slots())?;
         let all: Vec<u32> = (0..past.len() as u32).collect();
         let (merged, stored) = Merged::of_chains(piece.kind, &rows, &all, &chain_of, &starts, self.base)?;

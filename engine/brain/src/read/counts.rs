@@ -40,6 +40,7 @@ impl Reader {
         let from_ledger = self.store().counts(pin, |generation, ledger| {
             let suffices = pin.is_none_or(|pin| pin == generation)
                 && !self.is_what_if()
+                && !self.is_past()
                 && select.where_.is_none()
                 && select.service.is_none()
                 && select.connected.is_none();

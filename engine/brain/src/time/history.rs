@@ -7,7 +7,7 @@ use brainlake_sql::{
     Binder, Catalogue, Change, Generation, Input, RecordKind, Result, Scope, Stamp, Text, Tiers,
 };
 use brainlake_store::{
-    Snapshot,
+    Gap, Snapshot,
     columns::{Block, Column, Rows},
 };
 
@@ -33,6 +33,8 @@ pub struct History {
     versions: Vec<Arc<brainlake_sql::Version>>,
     /// When the last version ended, if the window cut off what followed it.
     end: Option<(Generation, Stamp)>,
+    /// The versions that working state ended, and not the next one here.
+    gaps: Vec<Gap>,
     catalogue: Arc<Catalogue>,
     generation: Generation,
 }
@@ -75,11 +77,12 @@ impl History {
             Scope { kind: self.kind, generation: self.generation, tiers: Tiers::ALL, types: Some(types) };
         let (block, rows) = (Block::from_versions(&self.versions)?, Rows::Range(0..self.len()));
         let ends = || {
-            self.versions
-                .iter()
-                .map(|version| Some((version.born, version.updated_at)))
-                .chain([self.end])
-                .skip(1)
+            let next = self.versions.iter().map(|version| Some((version.born, version.updated_at)));
+            self.versions.iter().zip(next.chain([self.end]).skip(1)).map(|(version, next)| {
+                self.gaps
+                    .binary_search_by_key(&version.born, |gap| gap.0)
+                    .map_or(next, |at| Some(self.gaps[at].1))
+            })
         };
         let read = |input: &Input| -> Result<ArrayRef> {
             match input {
@@ -110,14 +113,21 @@ fn history(
     until: Generation,
     limit: usize,
 ) -> Result<History> {
-    let of = |kind| snapshot.history(kind, id, (since, until), limit);
-    let (mut kind, mut versions) = (RecordKind::Entity, of(RecordKind::Entity)?);
+    let of = |kind| snapshot.history_with_gaps(kind, id, (since, until), limit);
+    let (mut kind, (mut versions, gaps)) = (RecordKind::Entity, of(RecordKind::Entity)?);
     if versions.is_empty() && snapshot.locate(RecordKind::Relation, id, until)?.is_some() {
-        (kind, versions) = (RecordKind::Relation, of(RecordKind::Relation)?);
+        (kind, versions) = (RecordKind::Relation, of(RecordKind::Relation)?.0);
     }
     let next = if until < snapshot.generation() { snapshot.successor(kind, id, until)? } else { None };
     let end = next.map(|next| snapshot.commit(next).map(|commit| (next, commit.timestamp))).transpose()?;
-    Ok(History { kind, versions, end, catalogue: snapshot.catalogue(), generation: snapshot.generation() })
+    Ok(History {
+        kind,
+        versions,
+        end,
+        gaps,
+        catalogue: snapshot.catalogue(),
+        generation: snapshot.generation(),
+    })
 }
 
 impl Reader {

@@ -152,7 +152,8 @@ impl Lookup {
         {
             snapshot.check_kept(*generation)?;
         }
-        snapshot.locate_all(RecordKind::Entity, &probes.ids, &generations)
+        let mut places = snapshot.locate_all(RecordKind::Entity, &probes.ids, &generations)?;
+        snapshot.hide_working(&mut places, &generations).map(|()| places)
     }
 
     /// The columns to add, for entities of some types.

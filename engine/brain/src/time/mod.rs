@@ -103,8 +103,7 @@ impl Reader {
                 generation => snapshot.check_kept(generation - 1),
             },
         };
-        let generation =
-            if matches!(point, Point::Tag(_)) { self.read_declared(resolve) } else { self.read(resolve) }?;
-        Ok(self.view(generation))
+        let view = |snapshot: &Snapshot| Ok(self.view_in(snapshot, resolve(snapshot)?));
+        if matches!(point, Point::Tag(_)) { self.read_declared(view) } else { self.read(view) }
     }
 }

@@ -1,6 +1,8 @@
 //! The six operations, and how they are read from plain values.
 
-use brainlake_sql::{Arguments, Error, Map, RecordKind, Result, Text, Value, Visibility, limits, system};
+use brainlake_sql::{
+    Arguments, Error, Map, RecordKind, Result, Retention, Text, Value, Visibility, limits, system,
+};
 use brainlake_store::{EdgeKey, End, Vector};
 
 /// What a write sets. Whatever is `None` is left as it was, or at its default.
@@ -30,6 +32,9 @@ pub struct Content {
     pub created_by: Option<Value>,
     /// What a relation rests on.
     pub evidence: Option<Value>,
+    /// Whether an entity's new version becomes part of history. It is this write's own, and is never
+    /// taken over from the version before.
+    pub retention: Retention,
 }
 
 /// What an add does with an id that is taken.
@@ -113,6 +118,10 @@ impl Content {
         if kind == RecordKind::Relation && self.vector.is_some() {
             return Err(Error::argument("a relation has no vector", "leave it out"));
         }
+        let latest_only = self.retention == Retention::LatestOnly;
+        if kind == RecordKind::Relation && latest_only {
+            return Err(Error::argument("a relation cannot be latest-only", "leave retention out"));
+        }
         let engine = [
             (kind.type_field(), self.type_.map(Value::Str)),
             (system::SUBTYPE, self.subtype.map(Value::Str)),
@@ -124,6 +133,7 @@ impl Content {
             (system::SERVICE, self.service.map(Value::Str)),
             (system::CREATED_BY, self.created_by),
             (system::EVIDENCE, self.evidence),
+            (system::RETENTION, latest_only.then(|| self.retention.name().into())),
         ];
         let optional = |key: &str| {
             engine.iter().any(|(name, _)| *name == key)
@@ -164,6 +174,9 @@ impl Content {
             service: given.text("service")?,
             created_by: given.value("created_by"),
             evidence: given.value("evidence"),
+            retention: given
+                .choice("retention", &Retention::ALL.map(|kept| (kept.name(), kept)))?
+                .unwrap_or_default(),
         })
     }
 }

@@ -183,7 +183,9 @@ impl<'a> Txn<'a> {
         {
             unset.push(system::VECTOR.into());
         }
-        let mut fields = current.fields.clone().merged(set);
+        let mut fields = current.fields.clone();
+        fields.remove(system::RETENTION);
+        fields = fields.merged(set);
         unset.sort();
         fields.retain(|key, _| unset.binary_search_by(|other| (**other).cmp(key)).is_err());
         let version = self.next(id, &previous, Some(fields))?;

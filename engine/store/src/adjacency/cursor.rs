@@ -108,7 +108,7 @@ impl<'a> Query<'a> {
 
     /// A cursor on the tail from after a key, unless it has nothing there.
     pub(super) fn recent(&self, after: Option<&EdgeKey>) -> Option<Cursor> {
-        let Snapshot { shelf, generation } = self.snapshot;
+        let Snapshot { shelf, generation, .. } = self.snapshot;
         let found = shelf.tail.edges(self.prefix, after, *generation, self.tiers, STRETCH);
         (!found.is_empty()).then(|| Cursor {
             run: shelf.layers.len(),

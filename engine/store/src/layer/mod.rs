@@ -30,6 +30,7 @@ use crate::{
     parquet::{FileEntry, Reader},
     search::BundleEntry,
     storage::Files,
+    working::Share,
 };
 
 /// The folders that hold layers' files.
@@ -50,6 +51,9 @@ pub(crate) struct SegmentEntry {
     pub born: (Generation, Generation),
     /// The range of births of the versions in earlier layers that these end.
     pub ends: Option<(Generation, Generation)>,
+    /// Its latest-only versions, if any have their content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working: Option<Share>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

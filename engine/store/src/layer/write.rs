@@ -116,7 +116,7 @@ impl Versions {
         Ok(rows.filter_map(|row| VectorId::parse(hashes.text(*row as usize)?)).collect())
     }
 
-    fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         // Ids are codes here, but are spelled out on pages, beside their keys and ends.
         (self.block.weight() / self.block.len().max(1) + 32) * self.rows.len()
     }
@@ -165,6 +165,7 @@ impl Versions {
             ids: ids.len(),
             id_range: (ids.value(0).into(), ids.value(ids.len() - 1).into()),
             born: born_range,
+            working: self.working_share()?,
             ends: ended.clone().min().zip(ended.max()),
         })
     }

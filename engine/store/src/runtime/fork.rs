@@ -13,6 +13,8 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
+
 use super::interrupt::Finally;
 
 /// How many forks lie between the first process and this one. It is cheaper than the process id.
@@ -53,6 +55,11 @@ pub fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
         let _open = Finally(|| open_gate());
         cell.get_or_init(make)
     })
+}
+
+/// What a forked child has of some locked data: all of it, unless it was being changed.
+pub fn inherit<T: Clone + Default>(data: &Mutex<T>) -> Mutex<T> {
+    Mutex::new(data.try_lock().map(|data| data.clone()).unwrap_or_default())
 }
 
 /// A value that each process has its own of. One that was inherited is never dropped.

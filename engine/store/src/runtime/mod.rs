@@ -21,7 +21,7 @@ use std::{
 };
 
 use brainlake_sql::{Error, Result};
-pub use fork::{PerProcess, once};
+pub use fork::{PerProcess, inherit, once};
 use interrupt::Stop;
 pub use interrupt::{Watcher, check, watch};
 use parking_lot::Mutex;

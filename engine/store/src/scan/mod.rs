@@ -22,9 +22,10 @@ mod top;
 
 use std::sync::Arc;
 
-use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text, Tiers, filter};
+use brainlake_sql::{Binder, Expr, Input, Inputs, RecordKind, Result, Scope, Text, Tiers, filter, system};
 pub use by_id::{ById, Values};
 pub use commits::CommitsTable;
+use datafusion::physical_expr::utils::collect_columns;
 pub(crate) use exec::coalesce;
 pub use exec::{Output, ScanExec};
 pub use execution::Execution;
@@ -39,13 +40,15 @@ use parking_lot::Mutex;
 use predicate::Predicate;
 pub use provider::{VersionsTable, has_subquery};
 pub use span::Span;
+pub(crate) use span::Working;
 pub use top::Top;
 
 use crate::{
-    columns::{Block, Layout, Rows},
+    columns::{Block, Layout, Rows, slot},
     fetch::Fetched,
     runtime,
     snapshot::Snapshot,
+    working::Sight,
 };
 
 #[derive(Clone, Debug)]
@@ -88,6 +91,7 @@ impl Scan {
         reads: impl Fn(&Layout) -> Vec<usize> + Send + Sync + 'static,
         first: usize,
     ) -> Result<Prepared> {
+        self.check_working_kept()?;
         let (runs, filter) = (Runs::new(&self.snapshot, self.kind)?, filter::all(&self.filters));
         let (pages, total) = prune::candidates(self, &runs, &filter)?;
         let ahead = match self.snapshot.is_remote() {
@@ -115,6 +119,27 @@ impl Scan {
             .chunk_by(|a, b| a.0.run == b.0.run)
             .try_for_each(|run| scan.runs.ends(run[0].0.run).map(drop))?;
         Ok(scan)
+    }
+
+    /// Refuses a scan of a view's present that would miss working state which upkeep has dropped.
+    pub(crate) fn check_working_kept(&self) -> Result<()> {
+        let Self { snapshot, inputs, .. } = self;
+        let sees = self.span.working == Working::AliveAt(snapshot.generation);
+        if !(snapshot.has_working() && snapshot.sight == Sight::Kept && sees) {
+            return Ok(());
+        }
+        // Only what a placeholder keeps can rule it out.
+        let is_kept = |at: usize| match inputs.at(at) {
+            Ok((_, Input::Field(name, _))) => system::IDENTITY.contains(&&**name),
+            other => matches!(other, Ok((_, Input::Id))),
+        };
+        let mut scan =
+            Self { span: Span::alive_at(snapshot.generation).with(Working::Dropped), ..self.clone() };
+        scan.filters.retain(|filter| collect_columns(filter).iter().all(|column| is_kept(column.index())));
+        let refuse = |page: &Page<'_>, rows: Rows| -> Result<()> {
+            Err(snapshot.dropped(page.column(slot::ID)?.text(rows.at(0)).unwrap_or_default()))
+        };
+        scan.prepare(|_| Vec::new())?.map(refuse).map(drop)
     }
 
     /// Visits each page's matching rows with all their fields, and gives what each visit gave.
@@ -157,6 +182,7 @@ impl Prepared {
                 |layout, page| {
                     let mut slots = [layout.slots_for(tested), reads(layout)].concat();
                     self.span.needs(page, &mut slots);
+                    slots.extend(layout.slots_of(system::RETENTION));
                     slots
                 },
             )?;

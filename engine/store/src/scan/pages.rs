@@ -7,7 +7,7 @@ use arrow::{
     buffer::ScalarBuffer,
     datatypes::SchemaRef,
 };
-use brainlake_sql::{Change, Error, Expr, Generation, Input, Inputs, RecordKind, Result};
+use brainlake_sql::{Change, Error, Expr, Generation, Input, Inputs, RecordKind, Result, system};
 use datafusion::{
     common::tree_node::{Transformed, TreeNode},
     physical_expr::expressions::Column as ColumnRef,
@@ -145,6 +145,21 @@ impl Page<'_> {
     pub(crate) fn column(&self, slot: usize) -> Result<&Column> {
         self.fill(&[slot])?;
         self.block.column(slot)
+    }
+
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        &self.runs.snapshot
+    }
+
+    /// Its rows' `system.retention`, if any of them is latest-only.
+    #[inline]
+    pub(crate) fn retention(&self) -> Result<Option<&Column>> {
+        let slot =
+            self.snapshot().has_working().then(|| self.block.layout().slots_of(system::RETENTION).next());
+        let Some(slot) = slot.flatten() else { return Ok(None) };
+        let pages = self.segment.map(|segment| segment.statistics(slot)).transpose()?.flatten();
+        let has_any = pages.is_none_or(|pages| (pages[self.id.index].nulls as usize) < self.block.len());
+        has_any.then(|| self.column(slot)).transpose()
     }
 
     /// The page's first row within its run.

@@ -10,7 +10,7 @@ use arrow::{
     array::{ArrayRef, BooleanArray, UInt64Array},
     datatypes::DataType,
 };
-use brainlake_sql::{Expr, Input, Inputs, Result, Text};
+use brainlake_sql::{Expr, Input, Inputs, Result, Text, system};
 use datafusion::{
     common::{Column as ColumnName, pruning::PruningStatistics},
     physical_expr::utils::{Guarantee, LiteralGuarantee, collect_columns},
@@ -126,7 +126,9 @@ pub(super) fn candidates(scan: &Scan, runs: &Runs, filter: &Expr) -> Result<(Can
     let (mut chosen, mut total) = (Vec::new(), 0);
     for (run, segment) in scan.snapshot.segments(scan.kind) {
         total += segment.rows().div_ceil(PAGE_ROWS);
-        if !scan.span.overlaps(segment.entry.born) {
+        if !scan.span.overlaps(segment.entry.born)
+            || (scan.span.is_working() && segment.layout()?.slots_of(system::RETENTION).is_empty())
+        {
             continue;
         }
         let spans = segment.spans()?;

@@ -11,9 +11,24 @@ use crate::{
     layer::PageSpan,
     line::Line,
     snapshot::Snapshot,
+    working::DROPPED,
 };
 
 const OPEN: Generation = Generation::MAX;
+
+/// What a span does with latest-only versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Working {
+    Hidden,
+    /// It has those that are alive at a generation, if that is the snapshot's present.
+    AliveAt(Generation),
+    /// It has them, and their placeholders, as it does any version.
+    All,
+    /// It has them, and their placeholders, and nothing else.
+    Only,
+    /// It has nothing but placeholders.
+    Dropped,
+}
 
 /// Both ranges leave out their first generation and include their second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +38,7 @@ pub struct Span {
     removals: bool,
     /// Whether it leaves out what is off the snapshot's line.
     line: bool,
+    pub(super) working: Working,
 }
 
 /// A range of a page's rows, and which of those are in, if not all.
@@ -51,28 +67,44 @@ impl Selection {
 impl Span {
     /// The state at a generation.
     pub fn alive_at(generation: Generation) -> Self {
-        Self::born_between(0, generation)
+        Self::alive_within(generation, generation)
     }
 
     /// Every version born in `(a, b]`, removals included.
     pub(crate) fn versions(a: Generation, b: Generation) -> Self {
-        Self { born: (a, b), until: (0, OPEN), removals: true, line: false }
+        Self { born: (a, b), until: (0, OPEN), removals: true, line: false, working: Working::All }
     }
 
     /// Every version up to a generation that had not ended by the horizon.
     pub(crate) fn kept(horizon: Generation, through: Generation) -> Self {
-        Self { born: (0, through), until: (horizon, OPEN), removals: true, line: false }
+        Self {
+            born: (0, through),
+            until: (horizon, OPEN),
+            removals: true,
+            line: false,
+            working: Working::All,
+        }
     }
 
     /// The versions that lead to a snapshot's generation, removals included. Where a step back copied
     /// one, the copy stands for it, and `Input::Origin` gives the generation that wrote it.
     pub fn line(snapshot: &Snapshot) -> Self {
-        Self { line: !snapshot.line().is_straight(), ..Self::kept(snapshot.horizon(), snapshot.generation) }
+        Self {
+            line: !snapshot.line().is_straight(),
+            working: Working::Hidden,
+            ..Self::kept(snapshot.horizon(), snapshot.generation)
+        }
     }
 
     /// What is alive at any generation from `first` to `last`.
     pub fn alive_within(first: Generation, last: Generation) -> Self {
-        Self { born: (0, last), until: (first, OPEN), removals: false, line: false }
+        Self {
+            born: (0, last),
+            until: (first, OPEN),
+            removals: false,
+            line: false,
+            working: Working::AliveAt(last),
+        }
     }
 
     /// The same, but for removals.
@@ -98,12 +130,26 @@ impl Span {
 
     /// What is alive at `b` and was not at `a`.
     pub(crate) fn born_between(a: Generation, b: Generation) -> Self {
-        Self { born: (a, b), until: (b, OPEN), removals: false, line: false }
+        Self { born: (a, b), until: (b, OPEN), removals: false, line: false, working: Working::Hidden }
     }
 
     /// What was alive at `a` and is not at `b`.
     pub(crate) fn ended_between(a: Generation, b: Generation) -> Self {
-        Self { born: (0, a), until: (a, b), removals: false, line: false }
+        Self { born: (0, a), until: (a, b), removals: false, line: false, working: Working::Hidden }
+    }
+
+    /// What had ended by a generation.
+    pub(crate) fn ended_by(generation: Generation) -> Self {
+        Self { born: (0, generation), ..Self::ended_between(0, generation) }
+    }
+
+    pub(crate) fn with(self, working: Working) -> Self {
+        Self { working, ..self }
+    }
+
+    /// Whether it has none but latest-only versions.
+    pub(super) fn is_working(&self) -> bool {
+        matches!(self.working, Working::Only | Working::Dropped)
     }
 
     pub(super) fn overlaps(&self, (first, last): (Generation, Generation)) -> bool {
@@ -158,7 +204,34 @@ impl Span {
         if self.line {
             selection.keep(on_line(page, &stats, &range)?);
         }
+        if self.working != Working::All {
+            self.sift_working(page, &stats, &mut selection)?;
+        }
         Ok(selection)
+    }
+
+    fn sift_working(&self, page: &Page<'_>, stats: &PageSpan, selection: &mut Selection) -> Result<()> {
+        let range = selection.range.clone();
+        let Some(retention) = page.retention()?.map(|column| column.slice(&range)) else {
+            if self.is_working() {
+                *selection = Selection { range: 0..0, mask: None };
+            }
+            return Ok(());
+        };
+        let kept = match self.working {
+            Working::Only => retention.present(),
+            Working::Dropped => {
+                BooleanBuffer::collect_bool(range.len(), |row| retention.text(row) == Some(DROPPED))
+            }
+            Working::AliveAt(generation) if page.snapshot().sees_working(generation) => {
+                let ended = (generation > self.until.0).then(|| ended(page, stats, &range, generation));
+                let Some(ended) = ended.transpose()?.flatten() else { return Ok(()) };
+                !&(&retention.present() & &ended)
+            }
+            _ => !&retention.present(),
+        };
+        selection.keep(kept);
+        Ok(())
     }
 }
 

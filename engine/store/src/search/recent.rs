@@ -76,11 +76,11 @@ impl Tail {
         look(&self.recent.words.read().index)
     }
 
-    /// The vectors that the generations up to `through` carry.
-    pub(crate) fn carried(&self, through: Generation) -> Rows {
-        let (batches, mut rows, mut seen) = (self.batches_from(0), Rows::default(), HashSet::new());
+    /// Those of some vectors that the generations up to `through` carry.
+    pub(crate) fn carried(&self, through: Generation, mut wanted: HashSet<VectorId>) -> Rows {
+        let (batches, mut rows) = (self.batches_from(0), Rows::default());
         let batches = batches.iter().take_while(|batch| batch.generation <= through);
-        for vector in batches.flat_map(|batch| &batch.vectors).filter(|vector| seen.insert(vector.id())) {
+        for vector in batches.flat_map(|batch| &batch.vectors).filter(|vector| wanted.remove(&vector.id())) {
             rows.ids.push(vector.id());
             rows.values.extend_from_slice(vector.values());
         }

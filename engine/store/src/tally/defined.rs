@@ -1,5 +1,8 @@
 //! Defined aggregates. A handle keeps each one's tally in its cache, and feeds it the commits, by
 //! whichever process, that lie between its generation and the one that is asked about.
+//!
+//! Working state is in no such tally, since it may be gone by the time that it must be taken out. It
+//! is added to each answer instead.
 
 use std::sync::Arc;
 
@@ -11,10 +14,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Measuring, Tally};
 use crate::{
     columns::Rows,
-    scan::{Page, Scan, Span},
+    scan::{Page, Scan, Span, Working},
     snapshot::Snapshot,
     storage::cache::Key,
     store::Store,
+    working::Sight,
 };
 
 /// A tally, and the generation that it is of.
@@ -53,7 +57,22 @@ impl Store {
 
     fn count_afresh(&self, measuring: &Measuring) -> Result<Tally> {
         let mut tally = measuring.tally(1)?;
-        self.feed(&mut tally, measuring, &measuring.scan, false).map(|()| tally)
+        let scan = Scan { span: measuring.scan.span.with(Working::Hidden), ..measuring.scan.clone() };
+        self.feed(&mut tally, measuring, &scan, false).map(|()| tally)
+    }
+
+    /// A copy of a tally with the scan's working state added, if it can have any.
+    fn with_working(&self, recorded: &Tally, measuring: &Measuring) -> Result<Option<Tally>> {
+        let scan = &measuring.scan;
+        if !scan.snapshot.has_working() || scan.snapshot.sight == Sight::Past {
+            return Ok(None);
+        }
+        scan.check_working_kept()?;
+        let mut tally = measuring.tally(1)?;
+        let pairs: Vec<_> = tally.adopt(recorded).into_iter().enumerate().collect();
+        tally.absorb(recorded, &pairs);
+        let scan = Scan { span: scan.span.with(Working::Only), ..scan.clone() };
+        self.feed(&mut tally, measuring, &scan, false).map(|()| Some(tally))
     }
 
     /// Moves a tally from one generation to the scan's, which may be earlier.
@@ -122,6 +141,8 @@ impl Store {
     /// A defined aggregate as of the generation of its scan: a row for each group, in order of keys.
     pub fn defined(&self, name: &str, definition: &str, measuring: &Measuring) -> Result<RecordBatch> {
         self.with_tally((name, definition), measuring, |tally| {
+            let mut whole = self.with_working(tally, measuring)?;
+            let tally = whole.as_mut().unwrap_or(tally);
             let groups = tally.sorted(|group| tally.rows[group] > 0);
             let columns = [tally.keys(&groups)?, tally.metrics(&groups)?].concat();
             Ok(RecordBatch::try_new(Arc::new(Schema::new(measuring.fields().collect::<Vec<_>>())), columns)?)
@@ -142,13 +163,17 @@ impl Snapshot {
         stored.chain([((tail.after + 1, self.generation), tail.size().facts)]).map(share).sum()
     }
 
-    /// A brain of one generation, which holds just those of some entities that are alive here.
+    /// A brain of one generation, which holds just those of some entities that are alive here, and are
+    /// not working state.
     fn only(&self, ids: &[brainlake_sql::Text]) -> Result<Self> {
         let kind = RecordKind::Entity;
         self.prefetch_versions(kind, ids.iter().map(|id| &**id))?;
         let mut facts = Vec::new();
         for id in ids {
-            if let Some(mut version) = self.version(kind, id)?.filter(|version| version.is_alive()) {
+            if let Some(mut version) = self
+                .stored_version(kind, id)?
+                .filter(|version| version.is_alive() && !version.is_latest_only())
+            {
                 Arc::make_mut(&mut version).born = 1;
                 facts.push(crate::Fact { kind, version, ends: None });
             }
@@ -161,6 +186,6 @@ impl Snapshot {
             remote: false,
             ..(*self.shelf).clone()
         };
-        Ok(Self { shelf: Arc::new(shelf), generation: 1 })
+        Ok(Self { shelf: Arc::new(shelf), generation: 1, sight: Sight::Newest })
     }
 }

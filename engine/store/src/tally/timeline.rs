@@ -3,6 +3,8 @@
 //! A group has a cell for each moment, which holds how it changed since the one before, and a last
 //! cell for what happens later. A running tally then takes in each moment's cells in turn.
 
+use std::borrow::Cow;
+
 use arrow::{array::ArrayRef, compute::concat};
 use brainlake_sql::{Generation, Result};
 use datafusion::execution::memory_pool::MemoryConsumer;
@@ -56,7 +58,12 @@ impl Store {
         let (moments, count) = (Ranks::new(generations.to_vec(), usize::MAX), generations.len());
         let span = Span::alive_within(generations[0], generations[count - 1]);
         let placer = |page: &Page<'_>, rows: &Rows, groups: &[usize], cells: &mut Vec<usize>| {
-            place(&moments, count + 1, page.column(slot::BORN)?.ints(), rows, groups, cells);
+            let mut born = Cow::from(page.column(slot::BORN)?.ints());
+            // Working state counts only in the present, which is then the last moment.
+            if let Some(retention) = page.retention()? {
+                retention.present().set_indices().for_each(|row| born.to_mut()[row] = generations[count - 1]);
+            }
+            place(&moments, count + 1, &born, rows, groups, cells);
             place(&moments, count + 1, &page.ends_by_row()?, rows, groups, cells);
             Ok(())
         };

@@ -6,6 +6,7 @@
 mod debt;
 mod merge;
 mod rebuild;
+mod spent;
 mod sweep;
 mod vectors;
 
@@ -19,10 +20,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use brainlake_sql::{Error, ErrorKind, Generation, Result};
+use brainlake_sql::{Error, ErrorKind, Generation, RecordKind, Result};
 pub use debt::UpkeepDebt;
 use merge::Choice;
 use parking_lot::Mutex;
+use spent::Spent;
 
 use crate::{
     layer::Staged,
@@ -53,6 +55,8 @@ pub(crate) struct Upkeep {
     thread: Mutex<Option<(u32, JoinHandle<()>)>>,
     /// Whether the layers have changed since the last manifest.
     requested: AtomicBool,
+    /// Whether a merge may have dropped working state, and its vectors have not been looked for since.
+    has_shed: AtomicBool,
     swept: Mutex<Option<Instant>>,
     /// Why the last round failed, which nobody may have been there to hear.
     failure: Mutex<Option<Error>>,
@@ -158,7 +162,10 @@ impl Store {
             if self.upkeep.requested.load(Relaxed) {
                 self.record()?;
             }
-            if !self.run(|| self.stage_merge(Choice::due))? && !self.run(|| self.stage_sets(Choice::due))? {
+            if !self.run(|| self.stage_merge(Choice::due))?
+                && !self.run(|| self.stage_sets(Choice::due))?
+                && !self.run(|| self.stage_spent(Spent::Quarter))?
+            {
                 break;
             }
         }
@@ -204,7 +211,7 @@ impl Store {
             state if state.generation == state.shelf.tail.after => return Ok(None),
             state => (state.position, state.generation, Arc::clone(&state.shelf.tail)),
         };
-        let staged = tail.stage(through, &self.files, begun)?;
+        let staged = tail.stage(through, &self.viewed(through), &self.files, begun)?;
         let notice = Notice::Checkpoint {
             begun,
             after: tail.after,
@@ -228,15 +235,25 @@ impl Store {
         if choice(&self.state.read().snapshot()).is_none() {
             return Ok(None);
         }
-        self.read(None, |snapshot| {
-            let (begun, Some(run)) = (self.state.read().position, choice(snapshot)) else { return Ok(None) };
-            let horizon = merge::horizon_for(snapshot, &run);
-            let mut staged = merge::merged(snapshot, run.clone(), horizon)?.write(&self.files, begun)?;
-            staged.entry.horizon = horizon;
-            let replaced = snapshot.shelf.layers[run].iter().map(|layer| layer.entry.name.clone()).collect();
-            let notice = Notice::Compact { begun, replaced, layer: Box::new(staged.entry.clone()) };
-            Ok(Some((staged, notice)))
-        })
+        self.read(None, |snapshot| choice(snapshot).map_or(Ok(None), |run| self.rewrite(snapshot, run)))
+    }
+
+    /// Writes some neighbouring layers as one, without what is given up or spent.
+    fn rewrite(&self, snapshot: &crate::Snapshot, run: Range<usize>) -> Result<Job> {
+        let (begun, horizon) = (self.state.read().position, merge::horizon_for(snapshot, &run));
+        let mut draft = merge::merged(snapshot, run.clone(), horizon)?;
+        let ended = |wanted: &[(&str, Generation)]| {
+            self.upkeep.has_shed.store(true, Relaxed);
+            let places = snapshot.locate_each(RecordKind::Entity, wanted.len(), |at| Some(wanted[at]))?;
+            Ok(places.into_iter().map(|place| place.is_some_and(|place| place.run() >= run.end)).collect())
+        };
+        let viewed = self.viewed(snapshot.generation());
+        draft.entities = draft.entities.map(|all| all.shed(&viewed, ended)).transpose()?;
+        let mut staged = draft.write(&self.files, begun)?;
+        staged.entry.horizon = horizon;
+        let replaced = snapshot.shelf.layers[run].iter().map(|layer| layer.entry.name.clone()).collect();
+        let notice = Notice::Compact { begun, replaced, layer: Box::new(staged.entry.clone()) };
+        Ok(Some((staged, notice)))
     }
 
     /// Does a job beside the writers, and says whether there was one. If a sweep has fenced it off
@@ -314,6 +331,11 @@ impl Store {
         }
         for _ in &shelf.vectors.sets {
             self.run(|| self.stage_sets(Choice::any))?;
+        }
+        for _ in 0..shelf.layers.len() + shelf.vectors.sets.len() {
+            if !self.run(|| self.stage_spent(Spent::Any))? {
+                break;
+            }
         }
         self.tend(DUE)
     }

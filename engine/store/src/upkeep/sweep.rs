@@ -42,7 +42,7 @@ impl Store {
         }
         self.files.delete_all(self.unleased(&unused))?;
         if self.files.is_remote() && current.stubbed < old.tail {
-            self.log()?.stub(current.stubbed..old.tail, current.given_up)?;
+            self.log()?.stub(current.stubbed..old.tail, current.given_up.max(current.worked))?;
             self.announce(Notice::Stubbed { before: old.tail, given_up: current.given_up })?;
         }
         // Last, so that a sweep that is killed leaves nothing that the next cannot find.

@@ -1,16 +1,17 @@
 //! Upkeep of the pool of vectors: merging small sets, dropping what history that was given up
 //! alone held, and sorting large sets into partitions. All three are one rewrite.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use brainlake_sql::{RecordKind, Result, Tiers};
+use hashbrown::HashSet;
 
 use super::{Job, merge::Choice};
 use crate::{
     layer::Staged,
-    log::Notice,
+    log::{Notice, Position},
     scan::{Scan, Span},
-    search::VectorSet,
+    search::{VectorId, VectorSet},
     snapshot::Snapshot,
     store::Store,
 };
@@ -39,23 +40,38 @@ impl Store {
             let (begun, Some(run)) = (self.state.read().position, self.sets_due(snapshot, &choose)) else {
                 return Ok(None);
             };
-            let (sets, horizon) = (&snapshot.shelf.vectors.sets[run], snapshot.horizon());
-            let oldest = sets.iter().map(|set| set.entry.horizon).min().unwrap_or(horizon);
-            // A later commit brings its own vector, or keeps one that a version in this span has.
-            let kept = || {
-                let span = Span::kept(horizon, snapshot.generation());
-                snapshot.in_use(
-                    &Scan::of_tiers(snapshot, RecordKind::Entity, span, Tiers::ALL)?.mask()?,
-                    VectorSet::ids(sets)?,
-                )
-            };
-            let kept = (oldest < horizon).then(kept).transpose()?;
-            let rows = VectorSet::merged(sets, |id| kept.as_ref().is_none_or(|kept| kept.contains(&id)))?;
-            let mut staged = Staged::empty(&self.files, begun, snapshot.generation());
-            staged.add_vectors(rows, oldest.max(horizon), true)?;
-            let replaced = sets.iter().map(|set| set.entry.bundle.folder.clone()).collect();
-            let notice = Notice::Vectors { begun, replaced, sets: staged.sets.clone() };
-            Ok(Some((staged, notice)))
+            let sets = &snapshot.shelf.vectors.sets[run];
+            let is_stale = sets.iter().any(|set| set.entry.horizon < snapshot.horizon());
+            let kept = is_stale.then(|| snapshot.vectors_kept(sets)).transpose()?;
+            self.rewrite_sets(snapshot, sets, kept.as_ref(), begun)
         })
+    }
+
+    /// Writes some neighbouring sets as one, with all their vectors or those that are `kept`.
+    pub(super) fn rewrite_sets(
+        &self,
+        snapshot: &Snapshot,
+        sets: &[Arc<VectorSet>],
+        kept: Option<&HashSet<VectorId>>,
+        begun: Position,
+    ) -> Result<Job> {
+        let oldest = sets.iter().map(|set| set.entry.horizon).min().unwrap_or(0);
+        let rows = VectorSet::merged(sets, |id| kept.is_none_or(|kept| kept.contains(&id)))?;
+        let mut staged = Staged::empty(&self.files, begun, snapshot.generation());
+        staged.add_vectors(rows, oldest.max(snapshot.horizon()), true)?;
+        let replaced = sets.iter().map(|set| set.entry.bundle.folder.clone()).collect();
+        let notice = Notice::Vectors { begun, replaced, sets: staged.sets.clone() };
+        Ok(Some((staged, notice)))
+    }
+}
+
+impl Snapshot {
+    /// The vectors of some sets that must stay. A later commit brings its own vector, or keeps one of these.
+    pub(super) fn vectors_kept(&self, sets: &[Arc<VectorSet>]) -> Result<HashSet<VectorId>> {
+        let span = Span::kept(self.horizon(), self.generation());
+        self.in_use(
+            &Scan::of_tiers(self, RecordKind::Entity, span, Tiers::ALL)?.mask()?,
+            VectorSet::ids(sets)?,
+        )
     }
 }

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cold
 import export
+import feed
 import graph
 import history
 import interrupt
@@ -89,6 +90,8 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
         history.timeline,
         history.lookup,
         history.spans,
+        feed.scan,
+        feed.delay,
         cold.first_answer,
         cold.query_memory,
         reads.get,

@@ -9,10 +9,15 @@ from collections.abc import Sequence as _Sequence
 from brainlake import errors
 from brainlake._brainlake import (
     Brain,
+    Changes,
     Counts,
     Diff,
     Entities,
     Entity,
+    Fact,
+    FactBatch,
+    FactOp,
+    FactScan,
     History,
     Partition,
     Relation,
@@ -27,6 +32,7 @@ from brainlake._brainlake import (
     restore,
 )
 from brainlake._brainlake import Sequential as _Sequential
+from brainlake._feed import Subscription
 from brainlake._health import (
     Diagnostics,
     Health,
@@ -63,6 +69,7 @@ for _method in ("index", "count"):
 
 __all__ = [
     "Brain",
+    "Changes",
     "Commit",
     "Counts",
     "Diagnostics",
@@ -73,6 +80,10 @@ __all__ = [
     "Entities",
     "Entity",
     "ExportReport",
+    "Fact",
+    "FactBatch",
+    "FactOp",
+    "FactScan",
     "Health",
     "HealthCheck",
     "History",
@@ -90,6 +101,7 @@ __all__ = [
     "Relations",
     "RepairReport",
     "Results",
+    "Subscription",
     "Table",
     "Tag",
     "TouchIndexStatus",

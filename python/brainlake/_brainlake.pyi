@@ -24,6 +24,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
 
+from brainlake._feed import Subscription
 from brainlake._health import (
     Diagnostics,
     Health,
@@ -61,6 +62,7 @@ _Vector: TypeAlias = Sequence[float] | npt.NDArray[Any]
 _Embedder: TypeAlias = str | PathLike[str] | Callable[[list[str]], Iterable[Any]] | None
 _Dict: TypeAlias = Mapping[str, Any]
 _Direction: TypeAlias = Literal["outgoing", "incoming", "both"]
+_Kind: TypeAlias = Literal["noun", "verb", "entity", "relation"]
 _Order: TypeAlias = Literal["asc", "desc"]
 _Retention: TypeAlias = Literal["history", "latest-only"]
 _Visibility: TypeAlias = Literal["public", "internal"]
@@ -101,10 +103,16 @@ class _FindArguments(TypedDict, total=False):
 
 __all__ = [
     "Brain",
+    "Changes",
     "Counts",
+    "Delivery",
     "Diff",
     "Entities",
     "Entity",
+    "Fact",
+    "FactBatch",
+    "FactOp",
+    "FactScan",
     "History",
     "Partition",
     "Reader",
@@ -576,6 +584,41 @@ class Reader:
     def changed_between(self, a: _Point, b: _Point) -> Touched:
         """The ids written after `a` and up to `b`, whether or not their content changed."""
 
+    def scan_facts(
+        self,
+        *,
+        from_generation: int | None = None,
+        to_generation: int | None = None,
+        kinds: _Kind | Sequence[_Kind] | None = None,
+        batch_size: int = 256,
+        include_vectors: bool = False,
+    ) -> FactScan:
+        """Every generation of a window, both ends included, with what it wrote in any tier.
+
+        `kinds` narrows each fact's ops, and `batch_size` is the most facts in a batch.
+
+        Raises:
+            GenerationCompactedError: The scan has met history that was given up.
+            StoreUnreadableError: It has met a damaged or missing file.
+        """
+
+    def changes(
+        self,
+        since: _Point = 0,
+        *,
+        follow: bool = False,
+        timeout: float | None = None,
+        kinds: _Kind | Sequence[_Kind] | None = None,
+        include_vectors: bool = False,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Changes:
+        """The commits after a point, by any process. One with no op to show is passed over.
+
+        With `follow` it waits for new ones, until it or the brain is closed, or none has come for
+        `timeout` seconds.
+        """
+
     def transaction_log(
         self, *, start: _Point | None = None, end: _Point | None = None, limit: int | None = None
     ) -> list[Commit]:
@@ -1014,6 +1057,21 @@ class Brain(Reader):
     def cleanup(self) -> None:
         """Deletes now what has been out of use for `grace`. Writers do this by themselves."""
 
+    def on_change(
+        self,
+        callback: Callable[[Fact], object],
+        *,
+        since: _Point | None = None,
+        kinds: _Kind | Sequence[_Kind] | None = None,
+        include_vectors: bool = False,
+        include_internal: bool = False,
+        include_system: bool = False,
+    ) -> Subscription:
+        """Calls `callback` on a thread of its own with each commit after `since`, or from now on.
+
+        The callback may write to the brain, and delays no writer.
+        """
+
     def compact_history(self, before: _Point) -> int:
         """Gives up the history before a point, for good.
 
@@ -1222,6 +1280,127 @@ class View(Reader):
 
     def __enter__(self) -> Self: ...
     def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class FactOp:
+    """What one generation did to one id."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    @property
+    def kind(self) -> Literal["noun", "verb"]:
+        """An entity is a "noun", and a relation a "verb"."""
+
+    @property
+    def id(self) -> str:
+        """The entity's or relation's id."""
+
+    @property
+    def type(self) -> str:
+        """Its type or verb, which a removal has too."""
+
+    @property
+    def change(self) -> Literal["added", "updated", "removed"]:
+        """The generation's net effect."""
+
+    @property
+    def record(self) -> Entity | Relation | None:
+        """The entity or relation afterwards, or None if it was removed."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The op under the contract's names."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Fact:
+    """One generation, with the after-image of each id that it wrote."""
+
+    @property
+    def generation(self) -> int:
+        """Its number."""
+
+    @property
+    def timestamp(self) -> datetime:
+        """Its stamp."""
+
+    @property
+    def meta(self) -> dict[str, Any] | None:
+        """What its writer gave as `meta`."""
+
+    @property
+    def steps_back_to(self) -> int | None:
+        """If it begins a rewrite for late rows, the generation whose state it restores."""
+
+    @property
+    def op_count(self) -> int:
+        """How many ops it has."""
+
+    @property
+    def ops(self) -> list[FactOp]:
+        """A new list of its ops: the entities, then the relations."""
+
+    def iter_ops(self) -> Iterator[FactOp]:
+        """The same ops, a few at a time, for a generation such as a large load."""
+
+    def _ops_from(self, first: int) -> list[FactOp]: ...
+    def to_dict(self) -> dict[str, Any]:
+        """The generation and its ops under the contract's names, with times in milliseconds."""
+
+@final
+class FactBatch:
+    """The facts of some consecutive generations. Iterate over it, or read its ops as tables."""
+
+    @property
+    def facts(self) -> list[Fact]:
+        """A new list of its facts, in order."""
+
+    @property
+    def entities(self) -> Table:
+        """A row for each op on an entity, in order."""
+
+    @property
+    def relations(self) -> Table:
+        """A row for each op on a relation, in order."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Fact]: ...
+
+@final
+class FactScan:
+    """The batches of `scan_facts`. After an error it stays where it was."""
+
+    @property
+    def to_generation(self) -> int:
+        """The last generation that it will give."""
+
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> FactBatch: ...
+
+@final
+class Changes:
+    """Commits, each once and in order. After an error or a timeout it can go on."""
+
+    @property
+    def generation(self) -> int:
+        """The last generation that it has given or passed over: the `since` to resume from."""
+
+    def close(self) -> None:
+        """Ends it, from any thread, even while it waits."""
+
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Fact: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+@final
+class Delivery:
+    """The engine's side of a `Subscription`."""
+
+    def next(self) -> Fact | None: ...
+    def generation(self) -> int: ...
+    def is_active(self) -> bool: ...
+    def close(self, timeout: float | None) -> None: ...
+    def cancel(self) -> None: ...
 
 @final
 class Partition:

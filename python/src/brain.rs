@@ -290,7 +290,8 @@ impl Brain {
 
     /// Flushes and lets go of every file. The brain's Views close too.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.close())?)
+        py.detach(|| self.0.close())?;
+        Ok(crate::feed::join_ended(py)?)
     }
 
     /// Folds the log into Parquet files now. Writers do this by themselves.

@@ -8,6 +8,7 @@ mod counts;
 mod display;
 mod errors;
 mod export;
+mod feed;
 mod graph;
 mod health;
 mod history;
@@ -46,6 +47,7 @@ mod _brainlake {
     use crate::{
         brain::Brain,
         counts::Counts,
+        feed::{Changes, Delivery, Fact, FactBatch, FactOp, FactScan},
         loads::{Entities, Relations},
         open::{open, restore},
         portable::{Partition, restore_partition, restore_view},

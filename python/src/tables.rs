@@ -94,27 +94,13 @@ impl Diff {
     }
 }
 
-fn cut(mut table: brainlake::Table, rows: Range<usize>) -> brainlake::Table {
-    let mut before = 0;
-    table.batches.retain_mut(|batch| {
-        let within = |row: usize| row.saturating_sub(before).min(batch.num_rows());
-        let own = within(rows.start)..within(rows.end);
-        before += batch.num_rows();
-        if own.len() < batch.num_rows() {
-            *batch = batch.slice(own.start, own.len());
-        }
-        !own.is_empty()
-    });
-    table
-}
-
 impl Tabular {
     fn table(&self, py: Python<'_>, rows: Range<usize>) -> Outcome<brainlake::Table> {
         Ok(py.detach(|| match &self.0 {
-            Rows::Table(table) => Ok(cut(table.clone(), rows)),
+            Rows::Table(table) => Ok(table.clone().slice(rows)),
             Rows::Results(results) => results.slice(rows),
-            Rows::History(history) => history.to_table().map(|table| cut(table, rows)),
-            Rows::Diff(diff) => diff.to_table().map(|table| cut(table, rows)),
+            Rows::History(history) => history.to_table().map(|table| table.slice(rows)),
+            Rows::Diff(diff) => diff.to_table().map(|table| table.slice(rows)),
         })?)
     }
 

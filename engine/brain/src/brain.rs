@@ -19,6 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
     embed::{Embedder, Embedding},
+    feed::Subscriptions,
     write::Queue,
 };
 
@@ -196,6 +197,11 @@ impl Reader {
         Self { pin: Some(generation), what_if, past: self.past, ..Self::of(Arc::clone(&self.shared)) }
     }
 
+    /// A reader of the same, which holds no history back.
+    pub(crate) fn twin(&self) -> Self {
+        self.pin.map_or_else(|| Self::of(Arc::clone(&self.shared)), |pin| self.at(pin))
+    }
+
     fn of(shared: Arc<Shared>) -> Self {
         Self {
             shared,
@@ -267,6 +273,7 @@ impl Reader {
 pub struct Brain {
     reader: Reader,
     pub(crate) queue: PerProcess<Queue>,
+    pub(crate) subscriptions: Subscriptions,
 }
 
 impl Brain {
@@ -295,7 +302,11 @@ impl Brain {
         let mut handles = handles();
         handles.retain(|handle| handle.strong_count() > 0);
         handles.push(Arc::downgrade(&shared));
-        Ok(Self { reader: Reader::of(shared), queue: PerProcess::default() })
+        Ok(Self {
+            reader: Reader::of(shared),
+            queue: PerProcess::default(),
+            subscriptions: Subscriptions::default(),
+        })
     }
 
     /// The newest generation, which is 0 in a new brain.
@@ -309,8 +320,9 @@ impl Brain {
     }
 
     /// Flushes, finishes the upkeep in hand and lets go of every file. The brain's views close too.
+    /// Its subscriptions first get what is committed by now.
     pub fn close(&self) -> Result<()> {
-        self.store().close()
+        self.subscriptions.close().and(self.store().close())
     }
 
     /// Whether [`Brain::close`] has been called.

@@ -24,6 +24,7 @@ mod aggregate;
 mod brain;
 mod embed;
 mod export;
+mod feed;
 mod graph;
 mod health;
 mod load;
@@ -57,6 +58,10 @@ pub use brainlake_store::{
 };
 pub use embed::{DEFAULT_MODEL, EmbedFunction, Embedder, Model};
 pub use export::{Export, ExportFormat, ExportReport};
+pub use feed::{
+    Changes, Control, Delivery, Fact, FactBatch, FactOp, FactOptions, FactScan, Following, ScanFacts,
+    Subscription,
+};
 pub use graph::{Connected, Direction, Neighbors, Related, Route};
 pub use health::{Diagnostics, Origin, Provider, Report};
 pub use load::{IfDifferent, Import, Load, LoadEnds, LoadReport, Loading};

@@ -33,6 +33,21 @@ impl Table {
         Ok(Self { batches: batches.collect::<Result<_, _>>()?, schema })
     }
 
+    /// Some of the rows, without copying them.
+    pub fn slice(mut self, rows: Range<usize>) -> Self {
+        let mut before = 0;
+        self.batches.retain_mut(|batch| {
+            let within = |row: usize| row.saturating_sub(before).min(batch.num_rows());
+            let own = within(rows.start)..within(rows.end);
+            before += batch.num_rows();
+            if own.len() < batch.num_rows() {
+                *batch = batch.slice(own.start, own.len());
+            }
+            !own.is_empty()
+        });
+        self
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()

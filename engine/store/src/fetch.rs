@@ -75,13 +75,18 @@ impl Snapshot {
         for (block, group) in groups.iter().enumerate() {
             group.iter().enumerate().for_each(|(row, (_, at))| order[*at] = (block, row));
         }
-        Ok(Fetched(Form::Blocks(blocks, Vec::new(), Some(order))))
+        Ok(Fetched::in_order(blocks, order))
     }
 }
 
 impl Fetched {
     pub fn from_versions(versions: Vec<Arc<Version>>) -> Self {
         Self(Form::Versions(versions, OnceLock::new()))
+    }
+
+    /// Rows of some blocks, each given by its block and its place there.
+    pub(crate) fn in_order(blocks: Vec<Block>, order: Vec<(usize, usize)>) -> Self {
+        Self(Form::Blocks(blocks, Vec::new(), Some(order)))
     }
 
     pub(crate) fn from_blocks(blocks: Vec<Block>) -> Self {

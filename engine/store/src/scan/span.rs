@@ -152,7 +152,7 @@ impl Span {
         matches!(self.working, Working::Only | Working::Dropped)
     }
 
-    pub(super) fn overlaps(&self, (first, last): (Generation, Generation)) -> bool {
+    pub(crate) fn overlaps(&self, (first, last): (Generation, Generation)) -> bool {
         first <= self.born.1 && last > self.born.0
     }
 

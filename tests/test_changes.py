@@ -214,6 +214,8 @@ def test_the_interpreter_exits_with_callbacks_and_followers_running(home, path):
             feed = brain.changes(follow=True, timeout=timeout)
             drain = lambda feed: [list(feed) for _ in itertools.count()]
             threading.Thread(target=drain, args=(feed,), daemon=True).start()
+        read = lambda: [brain.get("a") for _ in itertools.count()]
+        threading.Thread(target=read, daemon=True).start()
         brain.add()
     """
     child = home.spawn(script)

@@ -9,6 +9,7 @@ use pyo3::{
 use crate::{
     brain::{Brain, items},
     errors::Outcome,
+    gil::Release,
     reader::Reader,
     tables::Table,
     values::{Given, Object, Use, from_python, name_of, named, parse},
@@ -184,12 +185,12 @@ impl Brain {
         let given =
             named![group_by, metrics, r#where, r#type, subtype, service, include_internal, include_system];
         let definition = parse(&given, Definition::parse)?;
-        Ok(this.py().detach(|| brain.define_aggregate(&name, &definition))?)
+        Ok(this.py().released(|| brain.define_aggregate(&name, &definition))?)
     }
 
     /// Drops a defined aggregate, which must exist.
     fn remove_aggregate(&self, name: &Object<'_>) -> Outcome<()> {
         let (py, name) = (name.py(), name_of(name)?);
-        Ok(py.detach(|| self.0.remove_aggregate(&name))?)
+        Ok(py.released(|| self.0.remove_aggregate(&name))?)
     }
 }

@@ -10,6 +10,7 @@ use pyo3::{
 
 use crate::{
     errors::{Failure, Outcome},
+    gil::Release,
     open, python_side,
     reader::{Handle, Reader},
     values::{DATA, Given, Object, datetime, from_python, gather, named, parse},
@@ -82,12 +83,12 @@ impl Brain {
 
     fn apply(&self, py: Python<'_>, name: &str, given: &[(&str, Given<'_, '_>)]) -> Outcome<String> {
         let op = Op::parse(name, gather(given, DATA)?)?;
-        Ok(py.detach(|| self.0.apply(op))?.to_string())
+        Ok(py.released(|| self.0.apply(op))?.to_string())
     }
 
     fn apply_many(&self, name: &str, list: &Object<'_>) -> Outcome<Vec<String>> {
         let ops = ops(list, Some(name))?;
-        let view = list.py().detach(|| self.0.transact(ops, None, None))?;
+        let view = list.py().released(|| self.0.transact(ops, None, None))?;
         Ok(view.receipt().unwrap_or_default().iter().map(ToString::to_string).collect())
     }
 }
@@ -260,7 +261,7 @@ impl Brain {
     ) -> Outcome<Bound<'py, View>> {
         let (ops, meta) = (self::ops(ops, None)?, meta_of(meta)?);
         let expected = parse(&named![if_at_generation], |given| given.int("if_at_generation"))?;
-        View::wrap(py, py.detach(|| self.0.transact(ops, meta, expected))?)
+        View::wrap(py, py.released(|| self.0.transact(ops, meta, expected))?)
     }
 
     /// A context manager that collects writes, and commits them as one on a clean exit.
@@ -275,7 +276,7 @@ impl Brain {
 
     /// The newest generation, which is 0 in a new brain.
     fn generation(&self, py: Python<'_>) -> Outcome<i64> {
-        Ok(py.detach(|| self.0.generation())?)
+        Ok(py.released(|| self.0.generation())?)
     }
 
     /// Checks that the brain is open. `open` has done everything else.
@@ -285,35 +286,35 @@ impl Brain {
 
     /// Puts every write so far on stable storage.
     fn flush(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.flush())?)
+        Ok(py.released(|| self.0.flush())?)
     }
 
     /// Flushes and lets go of every file. The brain's Views close too.
     fn close(&self, py: Python<'_>) -> Outcome<()> {
-        py.detach(|| self.0.close())?;
+        py.released(|| self.0.close())?;
         Ok(crate::feed::join_ended(py)?)
     }
 
     /// Folds the log into Parquet files now. Writers do this by themselves.
     fn checkpoint(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.checkpoint())?)
+        Ok(py.released(|| self.0.checkpoint())?)
     }
 
     /// Merges files now, which changes no answer. Writers do this by themselves.
     fn compact(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.compact())?)
+        Ok(py.released(|| self.0.compact())?)
     }
 
     /// Deletes the files that have been out of use for the grace period. Writers do this by themselves.
     fn cleanup(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.cleanup())?)
+        Ok(py.released(|| self.0.cleanup())?)
     }
 
     /// Gives up the history before a point, as far as this process's Views allow, and gives the
     /// oldest generation that can still be read.
     fn compact_history(this: &Bound<'_, Self>, before: &Object<'_>) -> Outcome<i64> {
         let (brain, before) = (&this.get().0, this.as_super().get().point(before)?);
-        Ok(this.py().detach(|| brain.compact_history(before))?)
+        Ok(this.py().released(|| brain.compact_history(before))?)
     }
 
     /// Writes a sealed snapshot of the newest generation to an empty folder or s3:// URL.
@@ -325,7 +326,7 @@ impl Brain {
         storage_options: Given,
     ) -> Outcome<Object<'py>> {
         let (url, options) = (open::place(url)?, open::storage_options_of(storage_options)?);
-        report(py, "PersistReport", py.detach(|| self.0.persist(&url, options))?)
+        report(py, "PersistReport", py.released(|| self.0.persist(&url, options))?)
     }
 
     /// How far the `persist` in hand has got, or None.
@@ -348,12 +349,12 @@ impl Brain {
 
     /// Checks every checksum of the manifest, the log and the files in use.
     fn verify<'py>(&self, py: Python<'py>) -> Outcome<Object<'py>> {
-        report(py, "VerifyReport", py.detach(|| self.0.verify())?)
+        report(py, "VerifyReport", py.released(|| self.0.verify())?)
     }
 
     /// The Parquet and Lance files in use, relative to the brain's folder.
     fn files(&self, py: Python<'_>) -> Outcome<Vec<String>> {
-        Ok(py.detach(|| self.0.files())?)
+        Ok(py.released(|| self.0.files())?)
     }
 
     /// The "requests" made of storage and the "bytes_read" since the brain was opened.

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::{Brain, meta_of},
     errors::Outcome,
+    gil::Release,
     loads::load_report,
     open::{place, storage_options_of},
     python_side,
@@ -78,6 +79,6 @@ impl Brain {
     ) -> Outcome<Object<'py>> {
         let import = Import { meta: meta_of(meta)?, ..parse(&named![if_exists, dry_run], Import::parse)? };
         let (py, url, options) = (url.py(), place(url)?, storage_options_of(storage_options)?);
-        load_report(py, py.detach(|| self.0.import(&url, options.as_ref(), import))?)
+        load_report(py, py.released(|| self.0.import(&url, options.as_ref(), import))?)
     }
 }

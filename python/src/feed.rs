@@ -14,6 +14,7 @@ use pyo3::{
 use crate::{
     brain::Brain,
     errors::Outcome,
+    gil::Release,
     python_side,
     reader::Reader,
     records::wrap,
@@ -36,7 +37,7 @@ impl<T: Send> Stream<T> {
 
     fn next(&self, py: Python<'_>) -> Outcome<Option<T>> {
         let busy = |_| Error::argument("another thread is reading this feed", "give each thread its own");
-        Ok(py.detach(|| self.0.try_lock().map_err(busy)?.next().transpose())?)
+        Ok(py.released(|| self.0.try_lock().map_err(busy)?.next().transpose())?)
     }
 }
 
@@ -142,12 +143,12 @@ impl Fact {
     fn _ops_from(&self, py: Python<'_>, first: usize) -> Outcome<Vec<FactOp>> {
         let read = || self.0.ops_from(first).take(CHUNK).map(|op| op.map(FactOp)).collect::<Result<_, _>>();
         // Only a generation of many ops can be one that is still on storage.
-        Ok(if self.0.op_count() > 64 { py.detach(read) } else { read() }?)
+        Ok(if self.0.op_count() > 64 { py.released(read) } else { read() }?)
     }
 
     /// The generation and its ops under the contract's names, with times in epoch milliseconds.
     fn to_dict<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyDict>> {
-        Ok(to_dict(py, py.detach(|| self.0.to_dict())?.iter())?)
+        Ok(to_dict(py, py.released(|| self.0.to_dict())?.iter())?)
     }
 
     fn __repr__(&self) -> String {
@@ -162,7 +163,7 @@ pub(crate) struct FactBatch(brainlake::FactBatch);
 
 impl FactBatch {
     fn table<'py>(&self, py: Python<'py>, kind: RecordKind) -> Outcome<Bound<'py, Table>> {
-        Table::wrap(py, py.detach(|| self.0.to_table(kind))?)
+        Table::wrap(py, py.released(|| self.0.to_table(kind))?)
     }
 }
 
@@ -279,11 +280,11 @@ impl Delivery {
 
     fn close(&self, py: Python<'_>, timeout: Given) -> Outcome<()> {
         let timeout = parse(&named![timeout], Following::timeout)?;
-        Ok(py.detach(|| self.1.close(timeout))?)
+        Ok(py.released(|| self.1.close(timeout))?)
     }
 
     fn cancel(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.1.cancel())?)
+        Ok(py.released(|| self.1.cancel())?)
     }
 }
 
@@ -369,7 +370,7 @@ impl Brain {
         let given = named![kinds, include_vectors, include_internal, include_system];
         let since = this.as_super().get().maybe_point(since)?;
         let following = Following { since, ..parse(&given, Following::parse)? };
-        let (subscription, delivery) = py.detach(|| brain.subscribe(&following))?;
+        let (subscription, delivery) = py.released(|| brain.subscribe(&following))?;
         HAS_SUBSCRIBED.store(true, Relaxed);
         let delivery = Bound::new(py, Delivery(Stream::new(delivery), subscription))?;
         let started =

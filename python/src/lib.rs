@@ -9,6 +9,7 @@ mod display;
 mod errors;
 mod export;
 mod feed;
+mod gil;
 mod graph;
 mod health;
 mod history;
@@ -63,7 +64,7 @@ mod _brainlake {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        crate::watcher::install(module)
+        crate::watcher::install(module).and_then(|()| crate::gil::install(module))
     }
 
     /// The major version of the Brainy API contract that brainlake follows.

@@ -6,6 +6,7 @@ use pyo3::{exceptions::PyTypeError, prelude::*, types::PyDict};
 use crate::{
     brain::{Brain, items, meta_of},
     errors::{Outcome, Relay},
+    gil::Release,
     open::storage_options_of,
     python_side, source,
     values::{Given, Object, Use, gather},
@@ -123,7 +124,7 @@ impl Brain {
         let sources = feeds.iter().map(|feed| feed.open(py, &relay)).collect::<Outcome<_>>()?;
         load_report(
             py,
-            py.detach(|| self.0.load_many(sources, loading)).map_err(|error| relay.receive(error))?,
+            py.released(|| self.0.load_many(sources, loading)).map_err(|error| relay.receive(error))?,
         )
     }
 
@@ -193,6 +194,6 @@ impl Brain {
     fn revert<'py>(this: &Bound<'py, Self>, point: &Object<'py>, meta: Given) -> Outcome<Bound<'py, View>> {
         let (brain, meta) = (&this.get().0, meta_of(meta)?);
         let point = this.as_super().get().point(point)?;
-        View::wrap(this.py(), this.py().detach(|| brain.revert(point, meta))?)
+        View::wrap(this.py(), this.py().released(|| brain.revert(point, meta))?)
     }
 }

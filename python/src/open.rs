@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::Brain,
     errors::Outcome,
+    gil::Release,
     search::embedder_from,
     source,
     values::{Given, Object, Use, from_python, named, parse},
@@ -127,7 +128,7 @@ pub(crate) fn open<'py>(
         embedder: embedder_from(embedder.as_ref())?,
         clock: clock.map(clock_from).transpose()?,
     };
-    Brain::wrap(py, py.detach(|| brainlake::Brain::open(&url, options))?)
+    Brain::wrap(py, py.released(|| brainlake::Brain::open(&url, options))?)
 }
 
 /// Makes a writable brain in an empty place from a snapshot, and opens it.
@@ -141,5 +142,5 @@ pub(crate) fn restore<'py>(
 ) -> Outcome<Bound<'py, Brain>> {
     let (snapshot, target, options) =
         (place(snapshot)?, place(target)?, storage_options_of(storage_options)?.unwrap_or_default());
-    Brain::wrap(py, py.detach(|| brainlake::Brain::restore(&snapshot, &target, &options))?)
+    Brain::wrap(py, py.released(|| brainlake::Brain::restore(&snapshot, &target, &options))?)
 }

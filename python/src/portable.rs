@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 
-use crate::{errors::Outcome, python_side, tables::Table, values::Object, view::View};
+use crate::{errors::Outcome, gil::Release, python_side, tables::Table, values::Object, view::View};
 
 /// A share of one `find`, pinned at a generation, that can be pickled and read anywhere.
 #[pyclass(frozen, module = "brainlake")]
@@ -18,7 +18,7 @@ impl Partition {
 
     /// Reads its rows, as a `pyarrow.Table`.
     fn to_arrow<'py>(&self, py: Python<'py>) -> Outcome<Object<'py>> {
-        Ok(Table::wrap(py, py.detach(|| self.0.to_table())?)?.call_method0("to_arrow")?)
+        Ok(Table::wrap(py, py.released(|| self.0.to_table())?)?.call_method0("to_arrow")?)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Outcome<(Object<'py>, (String,))> {
@@ -39,5 +39,5 @@ pub(crate) fn restore_partition(text: &str) -> Outcome<Partition> {
 /// Unpickles a View.
 #[pyfunction]
 pub(crate) fn restore_view<'py>(py: Python<'py>, text: &str) -> Outcome<Bound<'py, View>> {
-    View::wrap(py, py.detach(|| brainlake::View::decode(text))?)
+    View::wrap(py, py.released(|| brainlake::View::decode(text))?)
 }

@@ -12,6 +12,7 @@ use pyo3::{
 use crate::{
     counts::Counts,
     errors::Outcome,
+    gil::Release,
     portable::Partition,
     python_side,
     records::{commits, wrap},
@@ -42,7 +43,7 @@ impl Reader {
         py: Python<'_>,
         read: impl FnOnce(&brainlake::Reader) -> brainlake::Result<T> + Send,
     ) -> Outcome<T> {
-        Ok(py.detach(|| read(self.inner()))?)
+        Ok(py.released(|| read(self.inner()))?)
     }
 
     pub(crate) fn point(&self, object: &Object<'_>) -> Outcome<Point> {

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::{Brain, items},
     errors::Outcome,
+    gil::Release,
     python_side,
     reader::Reader,
     values::{DATA, Given, Object, from_python, name_of, to_dict},
@@ -32,21 +33,21 @@ impl Brain {
     #[pyo3(signature = (r#type, values = None, required = true))]
     fn declare_subtype_rule(&self, r#type: &Object<'_>, values: Given, required: bool) -> Outcome<()> {
         let (name, values) = (name_of(r#type)?, values.map(values_of).transpose()?);
-        Ok(r#type.py().detach(|| self.0.declare_subtype_rule(&name, values, required))?)
+        Ok(r#type.py().released(|| self.0.declare_subtype_rule(&name, values, required))?)
     }
 
     /// The same as `declare_subtype_rule`, for this handle only.
     #[pyo3(signature = (r#type, values = None, required = true))]
     fn require_subtype(&self, r#type: &Object<'_>, values: Given, required: bool) -> Outcome<()> {
         let (name, values) = (name_of(r#type)?, values.map(values_of).transpose()?);
-        Ok(r#type.py().detach(|| self.0.require_subtype(&name, values, required))?)
+        Ok(r#type.py().released(|| self.0.require_subtype(&name, values, required))?)
     }
 
     /// Makes every writer keep a metadata field among `values`, or null or absent. It makes no
     /// generation, and questions may name the field from then on.
     fn declare_field_values(&self, field: &Object<'_>, values: &Object<'_>) -> Outcome<()> {
         let (name, values) = (name_of(field)?, values_of(values)?);
-        Ok(field.py().detach(|| self.0.declare_field_values(&name, values))?)
+        Ok(field.py().released(|| self.0.declare_field_values(&name, values))?)
     }
 
     /// The same as `declare_field_values`, for this handle only. Without `values`, it just lets
@@ -54,20 +55,20 @@ impl Brain {
     #[pyo3(signature = (field, values = None))]
     fn track_field(&self, field: &Object<'_>, values: Given) -> Outcome<()> {
         let (name, values) = (name_of(field)?, values.map(values_of).transpose()?);
-        Ok(field.py().detach(|| self.0.track_field(&name, values))?)
+        Ok(field.py().released(|| self.0.track_field(&name, values))?)
     }
 
     /// Drops a type's rule, which must exist. With `durable=False`, it is this handle's.
     #[pyo3(signature = (r#type, *, durable = true))]
     fn withdraw_subtype_rule(&self, r#type: &Object<'_>, durable: bool) -> Outcome<()> {
         let name = name_of(r#type)?;
-        Ok(r#type.py().detach(|| self.0.withdraw_subtype_rule(&name, durable))?)
+        Ok(r#type.py().released(|| self.0.withdraw_subtype_rule(&name, durable))?)
     }
 
     /// Drops a field's rule, which must exist. With `durable=False`, it is this handle's.
     #[pyo3(signature = (field, *, durable = true))]
     fn withdraw_field_values(&self, field: &Object<'_>, durable: bool) -> Outcome<()> {
         let name = name_of(field)?;
-        Ok(field.py().detach(|| self.0.withdraw_field_values(&name, durable))?)
+        Ok(field.py().released(|| self.0.withdraw_field_values(&name, durable))?)
     }
 }

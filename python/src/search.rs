@@ -8,6 +8,7 @@ use pyo3::{exceptions::PyException, prelude::*};
 use crate::{
     brain::{Brain, items},
     errors::{Failure, Outcome},
+    gil::Release,
     python_side,
     reader::Reader,
     records::{Entity, wrap},
@@ -170,6 +171,6 @@ impl Brain {
     /// Returns once `approximate=True` has an index for every large set of vectors. No search needs
     /// this to be right: each sees a write as soon as the write returns.
     fn wait_for_indexed(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.0.wait_for_indexed())?)
+        Ok(py.released(|| self.0.wait_for_indexed())?)
     }
 }

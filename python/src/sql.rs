@@ -10,6 +10,7 @@ use pyo3::{
 
 use crate::{
     errors::Outcome,
+    gil::Release,
     python_side,
     reader::Reader,
     stream,
@@ -77,7 +78,7 @@ impl Batches {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> Outcome<Option<Bound<'py, Table>>> {
-        let batch = py.detach(|| self.0.lock().map_err(Error::internal)?.next().transpose())?;
+        let batch = py.released(|| self.0.lock().map_err(Error::internal)?.next().transpose())?;
         batch
             .map(|batch| Table::wrap(py, brainlake::Table { schema: batch.schema(), batches: vec![batch] }))
             .transpose()

@@ -7,7 +7,7 @@ use arrow::{
 use brainlake::{Error, Table};
 use pyo3::{exceptions::PyException, prelude::*, types::PyCapsule};
 
-use crate::{errors::Outcome, values::Object};
+use crate::{errors::Outcome, gil::Release, values::Object};
 
 const NAME: &std::ffi::CStr = c"arrow_array_stream";
 
@@ -49,6 +49,6 @@ pub(crate) fn table(object: &Object<'_>) -> Outcome<Table> {
     let schema = reader.schema();
     Ok(Table {
         schema,
-        batches: object.py().detach(|| reader.collect::<Result<_, _>>()).map_err(unreadable)?,
+        batches: object.py().released(|| reader.collect::<Result<_, _>>()).map_err(unreadable)?,
     })
 }

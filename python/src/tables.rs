@@ -15,6 +15,7 @@ use pyo3::{
 
 use crate::{
     errors::Outcome,
+    gil::Release,
     python_side,
     records::{Version, wrap},
     stream,
@@ -96,7 +97,7 @@ impl Diff {
 
 impl Tabular {
     fn table(&self, py: Python<'_>, rows: Range<usize>) -> Outcome<brainlake::Table> {
-        Ok(py.detach(|| match &self.0 {
+        Ok(py.released(|| match &self.0 {
             Rows::Table(table) => Ok(table.clone().slice(rows)),
             Rows::Results(results) => results.slice(rows),
             Rows::History(history) => history.to_table().map(|table| table.slice(rows)),
@@ -295,7 +296,7 @@ impl Diff {
         let Rows::Diff(diff) = &this.as_super().get().0 else {
             return Err(brainlake::Error::internal("a Diff holds no diff").into());
         };
-        Table::wrap(this.py(), this.py().detach(|| diff.changes())?)
+        Table::wrap(this.py(), this.py().released(|| diff.changes())?)
     }
 
     /// The ids of the entities that were added, removed and modified.

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use crate::{
     brain::Brain,
     errors::Outcome,
+    gil::Release,
     reader::Reader,
     values::{Given, Object, name_of},
 };
@@ -26,12 +27,12 @@ impl Brain {
     #[pyo3(signature = (name, point = None, *, replace = false))]
     fn tag(this: &Bound<'_, Self>, name: &Object<'_>, point: Given, replace: bool) -> Outcome<i64> {
         let (brain, name, point) = (&this.get().0, name_of(name)?, this.as_super().get().maybe_point(point)?);
-        Ok(this.py().detach(|| brain.tag(&name, point, replace))?)
+        Ok(this.py().released(|| brain.tag(&name, point, replace))?)
     }
 
     /// Drops a tag, which must exist.
     fn untag(&self, name: &Object<'_>) -> Outcome<()> {
         let (py, name) = (name.py(), name_of(name)?);
-        Ok(py.detach(|| self.0.untag(&name))?)
+        Ok(py.released(|| self.0.untag(&name))?)
     }
 }

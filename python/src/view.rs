@@ -5,6 +5,7 @@ use pyo3::{prelude::*, types::PyTuple};
 
 use crate::{
     errors::Outcome,
+    gil::Release,
     python_side,
     reader::{Handle, Reader, touched},
     values::{Object, datetime},
@@ -40,7 +41,7 @@ impl View {
     #[getter]
     fn timestamp<'py>(this: &Bound<'py, Self>) -> Outcome<Option<Object<'py>>> {
         let view = Self::inner(this)?;
-        Ok(datetime(this.py(), this.py().detach(|| view.timestamp())?)?)
+        Ok(datetime(this.py(), this.py().released(|| view.timestamp())?)?)
     }
 
     /// For the View that a transaction gave, the id of each op. Otherwise None.
@@ -56,13 +57,13 @@ impl View {
     /// The ids written after an older View or point, up to this View.
     fn since<'py>(this: &Bound<'py, Self>, older: &Object<'py>) -> Outcome<Object<'py>> {
         let (view, older) = (Self::inner(this)?, this.as_super().get().point(older)?);
-        touched(this.py(), this.py().detach(|| view.since(older))?)
+        touched(this.py(), this.py().released(|| view.since(older))?)
     }
 
     /// This View as it would be after a transaction of `ops`. Nothing is written.
     fn with_<'py>(this: &Bound<'py, Self>, ops: &Object<'py>) -> Outcome<Bound<'py, Self>> {
         let (view, ops) = (Self::inner(this)?, crate::brain::ops(ops, None)?);
-        Self::wrap(this.py(), this.py().detach(|| view.with(ops))?)
+        Self::wrap(this.py(), this.py().released(|| view.with(ops))?)
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> Outcome<(Object<'py>, (String,))> {
@@ -85,7 +86,7 @@ impl View {
 
     fn __repr__(this: &Bound<'_, Self>) -> Outcome<String> {
         let view = Self::inner(this)?;
-        let timestamp = match this.py().detach(|| view.timestamp()) {
+        let timestamp = match this.py().released(|| view.timestamp()) {
             Ok(stamp) => stamp.map_or("None".into(), |stamp| brainlake::instants::iso(stamp * 1000)),
             Err(_) => "unknown".into(),
         };

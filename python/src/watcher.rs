@@ -29,8 +29,13 @@ fn this_thread() -> usize {
     unsafe { libc::pthread_self() as usize }
 }
 
+#[inline]
+pub(crate) fn is_main_thread() -> bool {
+    this_thread() == MAIN_THREAD.load(Relaxed)
+}
+
 fn on_main_thread(work: impl FnOnce(Python<'_>) -> PyResult<()>) {
-    if this_thread() == MAIN_THREAD.load(Relaxed) {
+    if is_main_thread() {
         Python::try_attach(|py| work(py).unwrap_or_else(hold));
     }
 }
@@ -147,6 +152,7 @@ impl brainlake::Watcher for Watcher {
 #[pyfunction]
 fn become_main_thread() {
     MAIN_THREAD.store(this_thread(), Relaxed);
+    crate::gil::after_fork();
 }
 
 pub(crate) fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {

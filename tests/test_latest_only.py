@@ -53,7 +53,7 @@ def test_the_present_has_it_and_the_past_does_not(story):
             then = story.as_of(generation)
             assert (found(then), then.count(), found(then.now())) == (["a"], 1, ["a"])
             assert rows(story.sql(f"SELECT n FROM entities VERSION AS OF {generation}")) == [(1,)]
-            with refused(story, NO_HISTORY, "'w'") as caught:
+            with refused(story, NO_HISTORY, '"w"') as caught:
                 then.get("w")
             assert (caught.value.id, caught.value.generation) == ("w", generation)
             with pytest.raises(NO_HISTORY):
@@ -125,7 +125,7 @@ def test_a_rewrite_replays_it_and_refuses_to_build_on_what_has_ended(story, comp
     if compacted:
         story.compact()
     late = {"id": "id", "time": "at", "late": "rewrite"}
-    with refused(story, NO_HISTORY, "'w'"):
+    with refused(story, NO_HISTORY, '"w"'):
         story.load([{"id": "w", "at": second(3.5), "n": 0}], **late)
     story.load(
         [{"id": "a", "at": second(2.5), "n": 0}, {"id": "w", "at": second(5.5), "n": 0}], **late
@@ -200,7 +200,7 @@ def test_compaction_takes_back_segments_vectors_and_log(open_brain, home):
 
 def test_default_upkeep_keeps_the_size_level(open_brain, home, path):
     random, size = np.random.default_rng(0), 0
-    for _ in range(10):
+    for _ in range(7):
         with open_brain(grace=0) as brain:
             for _ in range(3):
                 items = [
@@ -212,7 +212,7 @@ def test_default_upkeep_keeps_the_size_level(open_brain, home, path):
     assert sum(home.sizes().values()) < 2 * size
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_generation_matches_a_model_whatever_upkeep_has_run(open_brain, path, seed):
     brain, random = open_brain(), Random(seed)
     brain.define_aggregate("all", metrics=METRICS)

@@ -214,7 +214,12 @@ impl Turn<'_> {
             _ => return Ok(Some(false)),
         };
         // No log file may hold both history that is given up and records that are still needed.
-        let mode = if matches!(notice, Notice::Horizon { .. }) { Mode::Fresh } else { Mode::Synced };
+        let mode = match notice {
+            Notice::Horizon { .. } => Mode::Fresh,
+            // Nor, after a cleanup, working state that is spent.
+            Notice::Close if self.store.state.read().shelf.working => Mode::Fresh,
+            _ => Mode::Synced,
+        };
         Ok(self.append(position, vec![Record::Notice(notice.clone())], mode)?.then_some(true))
     }
 

@@ -28,7 +28,8 @@ def scan(stores: Stores, wanted: Callable[[str], bool]) -> Iterator[Row]:
     query = f"SELECT born, id, {', '.join(stores.fields)} FROM versions"
 
     def ours(first: int = 1, last: int | None = None) -> Iterator[pa.Table]:
-        for batch in stores.brain.scan_facts(from_generation=first, to_generation=last):
+        brain, fields = stores.brain, stores.fields
+        for batch in brain.scan_facts(from_generation=first, to_generation=last, fields=fields):
             yield batch.entities.to_arrow().select(columns)
 
     def theirs() -> Iterator[pa.RecordBatch]:

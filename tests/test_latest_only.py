@@ -170,6 +170,32 @@ def test_a_view_outlives_another_process_s_upkeep_or_is_refused(brain, home, pat
             read()
 
 
+@pytest.mark.parametrize("name", ["all.jsonl", "all.parquet"])
+def test_an_import_keeps_it_latest_only(brain, path, tmp_path, name):
+    brain.add(id="a")
+    beat(brain, 1)
+    brain.export(tmp_path / name)
+    with bl.open("memory://") as copy:
+        copy.import_(tmp_path / name)
+        copy.add(id="later")
+        assert [copy.get(name).retention for name in "aw"] == ["history", "latest-only"]
+        assert (found(copy.as_of(1)), len(copy.history("w"))) == (["a"], 0)
+    if name.endswith("jsonl"):
+        edited = tmp_path / "edited.jsonl"
+        edited.write_text((tmp_path / name).read_text().replace("latest-only", "dropped"))
+        with refused(brain, bl.ValidationRefusedError, "retention"):
+            brain.import_(edited)
+
+
+def test_a_snapshot_has_the_present_and_none_of_what_has_ended(brain, locate):
+    for n in ("spent" * 5, "live"):
+        beat(brain, n)
+    copy = locate("disk")
+    copy.back_up(brain)
+    assert contents(copy.open()) == {"w": {"n": "live"}}
+    assert b"spent" not in b"".join(copy.contents().values())
+
+
 def test_bad_retentions_are_refused(brain):
     brain.add_many([{"id": "a"}, {"id": "b"}])
     with refused(brain, bl.ValidationRefusedError, "latest-only"):
@@ -196,6 +222,7 @@ def test_compaction_takes_back_segments_vectors_and_log(open_brain, home):
     assert sum(home.sizes("vectors/").values()) < 53 * (5 * 512 + 24) + 4000
     assert len(brain.find(vector=random.random(512), limit=100)) == 51
     brain.verify()
+    assert brain.health().healthy
 
 
 def test_default_upkeep_keeps_the_size_level(open_brain, home, path):

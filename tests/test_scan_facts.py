@@ -88,6 +88,25 @@ def test_batches_are_tables_of_one_schema(story):
     assert relations["system.change"].to_pylist() == ["added", "removed"]
 
 
+def test_fields_narrow_records_and_tables(story):
+    (batch,) = story.scan_facts(fields=["n", "system.sourceId"])
+    op = batch.facts[2].ops[0]
+    assert (op.change, op.record) == ("updated", story.get("a", fields=["n", "system.type"]))
+    assert batch.entities.to_pylist()[2] == {
+        "system.id": "a",
+        "system.type": "thing",
+        "n": 2.5,
+        "system.generation": 3,
+        "system.change": "updated",
+    }
+    assert [row["system.sourceId"] for row in batch.relations.to_pylist()] == ["a", "a"]
+    assert [fact.op_count for fact in story.changes(fields=[])] == [2, 1, 1, 2]
+    with refused(story, bl.UnresolvableFieldError):
+        story.scan_facts(fields=["system.nothing"])
+    with refused(story, bl.ProjectionConflictError):
+        story.changes(fields=["n"], include_vectors=True)
+
+
 def test_bad_arguments_are_refused(brain):
     wrong = {"kinds": ["nouns"], "batch_size": 0, "from_generation": -1, "to_generation": "2"}
     for name, value in wrong.items():

@@ -591,6 +591,7 @@ class Reader:
         to_generation: int | None = None,
         kinds: _Kind | Sequence[_Kind] | None = None,
         batch_size: int = 256,
+        fields: _Names | None = None,
         include_vectors: bool = False,
     ) -> FactScan:
         """Every generation of a window, both ends included, with what it wrote in any tier.
@@ -609,6 +610,7 @@ class Reader:
         follow: bool = False,
         timeout: float | None = None,
         kinds: _Kind | Sequence[_Kind] | None = None,
+        fields: _Names | None = None,
         include_vectors: bool = False,
         include_internal: bool = False,
         include_system: bool = False,
@@ -1063,6 +1065,7 @@ class Brain(Reader):
         *,
         since: _Point | None = None,
         kinds: _Kind | Sequence[_Kind] | None = None,
+        fields: _Names | None = None,
         include_vectors: bool = False,
         include_internal: bool = False,
         include_system: bool = False,

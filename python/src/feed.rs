@@ -300,9 +300,9 @@ pub(crate) fn join_ended(py: Python<'_>) -> PyResult<()> {
 #[pymethods]
 impl Reader {
     /// Every generation of a window, both ends included, with what it wrote: batches of facts, in order.
-    #[pyo3(signature = (*, from_generation = None, to_generation = None, kinds = None, batch_size = None, include_vectors = None))]
+    #[pyo3(signature = (*, from_generation = None, to_generation = None, kinds = None, batch_size = None, fields = None, include_vectors = None))]
     #[pyo3(
-        text_signature = "($self, *, from_generation=None, to_generation=None, kinds=None, batch_size=256, include_vectors=False)"
+        text_signature = "($self, *, from_generation=None, to_generation=None, kinds=None, batch_size=256, fields=None, include_vectors=False)"
     )]
     fn scan_facts(
         &self,
@@ -311,10 +311,11 @@ impl Reader {
         to_generation: Given,
         kinds: Given,
         batch_size: Given,
+        fields: Given,
         include_vectors: Given,
     ) -> Outcome<FactScan> {
         let scan = parse(
-            &named![from_generation, to_generation, kinds, batch_size, include_vectors],
+            &named![from_generation, to_generation, kinds, batch_size, fields, include_vectors],
             ScanFacts::parse,
         )?;
         let batches = self.run(py, |reader| reader.scan_facts(&scan))?;
@@ -322,9 +323,9 @@ impl Reader {
     }
 
     /// The commits after a point, by any process. With `follow` it waits for new ones.
-    #[pyo3(signature = (since = None, *, follow = None, timeout = None, kinds = None, include_vectors = None, include_internal = None, include_system = None))]
+    #[pyo3(signature = (since = None, *, follow = None, timeout = None, kinds = None, fields = None, include_vectors = None, include_internal = None, include_system = None))]
     #[pyo3(
-        text_signature = "($self, since=0, *, follow=False, timeout=None, kinds=None, include_vectors=False, include_internal=False, include_system=False)"
+        text_signature = "($self, since=0, *, follow=False, timeout=None, kinds=None, fields=None, include_vectors=False, include_internal=False, include_system=False)"
     )]
     fn changes(
         &self,
@@ -333,11 +334,12 @@ impl Reader {
         follow: Given,
         timeout: Given,
         kinds: Given,
+        fields: Given,
         include_vectors: Given,
         include_internal: Given,
         include_system: Given,
     ) -> Outcome<Changes> {
-        let given = named![follow, timeout, kinds, include_vectors, include_internal, include_system];
+        let given = named![follow, timeout, kinds, fields, include_vectors, include_internal, include_system];
         let following = Following { since: self.maybe_point(since)?, ..parse(&given, Following::parse)? };
         let changes = self.run(py, |reader| reader.changes(&following))?;
         let control = changes.control().clone();
@@ -348,15 +350,16 @@ impl Reader {
 #[pymethods]
 impl Brain {
     /// Calls `callback` on a thread of its own with each commit after `since`, by default from now on.
-    #[pyo3(signature = (callback, *, since = None, kinds = None, include_vectors = None, include_internal = None, include_system = None))]
+    #[pyo3(signature = (callback, *, since = None, kinds = None, fields = None, include_vectors = None, include_internal = None, include_system = None))]
     #[pyo3(
-        text_signature = "($self, callback, *, since=None, kinds=None, include_vectors=False, include_internal=False, include_system=False)"
+        text_signature = "($self, callback, *, since=None, kinds=None, fields=None, include_vectors=False, include_internal=False, include_system=False)"
     )]
     fn on_change<'py>(
         this: &Bound<'py, Self>,
         callback: &Object<'py>,
         since: Given,
         kinds: Given,
+        fields: Given,
         include_vectors: Given,
         include_internal: Given,
         include_system: Given,
@@ -367,7 +370,7 @@ impl Brain {
             let message = format!("the callback cannot be {}", callback.repr()?);
             return Err(Error::argument(message, "give a plain function of one argument, the commit").into());
         }
-        let given = named![kinds, include_vectors, include_internal, include_system];
+        let given = named![kinds, fields, include_vectors, include_internal, include_system];
         let since = this.as_super().get().maybe_point(since)?;
         let following = Following { since, ..parse(&given, Following::parse)? };
         let (subscription, delivery) = py.released(|| brain.subscribe(&following))?;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Generation, RecordKind, Result, Tiers, Visibility, system};
+use brainlake_sql::{Generation, RecordKind, Result, Text, Tiers, Visibility, system};
 
 use crate::{
     columns::{Block, Column, Layout, Rows, slot},
@@ -184,8 +184,9 @@ impl Snapshot {
         Ok(map_pages(&runs, shard.pages.as_deref().unwrap_or_default(), Shard::tested, count)?.iter().sum())
     }
 
-    /// A shard's versions by birth and then by id, and the birth of each.
-    pub fn read_shard(&self, shard: &Shard) -> Result<(Fetched, Vec<Generation>)> {
+    /// A shard's versions by birth and then by id, with all their fields or at least some, and the
+    /// birth of each.
+    pub fn read_shard(&self, shard: &Shard, fields: Option<&[Text]>) -> Result<(Fetched, Vec<Generation>)> {
         let (after, through) = shard.born;
         let Some(pages) = &shard.pages else {
             let mut versions = Vec::new();
@@ -205,8 +206,9 @@ impl Snapshot {
             return Ok((Fetched::from_versions(versions), births));
         };
         let runs = Runs::new(&self.clone().at(through), shard.kind)?;
-        let slots = |layout: &Layout| [layout.record_slots(None), vec![slot::KEY]].concat();
-        let blocks = map_pages(&runs, pages, slots, |page| {
+        let slots = |layout: &Layout| [layout.record_slots(fields), vec![slot::KEY, slot::BORN]].concat();
+        let reads = |layout: &Layout| [slots(layout), Shard::tested(layout)].concat();
+        let blocks = map_pages(&runs, pages, reads, |page| {
             let (mut rows, slots) = (shard.rows(&runs, &page)?, slots(page.block.layout()));
             // A copy of a few rows, since a slice would keep the whole page in memory.
             if rows.len() < page.block.len() / 2 {
@@ -265,11 +267,12 @@ fn in_order(blocks: &[Block], pages: &[PageId], (after, through): (Generation, G
     let mut start = 0;
     for same in births.chunk_by(|a, b| a == b) {
         let (own, run) = (&mut sorted[start..start + same.len()], |block: u32| pages[block as usize].run);
-        // Within a segment, the ranks of the ids stand for them.
+        // Within a segment, the ranks of the ids stand for them. A stable sort then only merges the segments.
         if own.iter().all(|row| run(row.0) == run(own[0].0)) {
             own.sort_unstable_by_key(|(.., key)| *key);
         } else {
-            own.sort_unstable_by_key(|(block, row, _)| ids[*block as usize].text(*row as usize));
+            own.sort_unstable_by_key(|(block, _, key)| (run(*block), *key));
+            own.sort_by_key(|(block, row, _)| ids[*block as usize].text(*row as usize));
         }
         start += same.len();
     }

@@ -244,6 +244,7 @@ impl State {
                 (self.generation, self.stamp) = (shelf.tail.after, stamp.or(self.stamp));
                 self.hold = None;
                 self.counts.absorb(&tally);
+                shelf.working |= fields.knows(system::RETENTION);
                 self.grow_catalogue(|catalogue| catalogue.absorb(&fields));
             }
             Notice::Declare(declaration) => {

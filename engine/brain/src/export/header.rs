@@ -105,6 +105,7 @@ pub(super) const ENGINE: &[Engine] = &[
     engine(system::TARGET, "to", Form::Name, Some(RecordKind::Relation)),
     engine(system::SUBTYPE, "subtype", Form::Name, None),
     engine(system::VISIBILITY, "visibility", Form::Name, None),
+    engine(system::RETENTION, "retention", Form::Name, Some(RecordKind::Entity)),
     engine(system::TEXT, "data", Form::Any, None),
     engine(system::CONFIDENCE, "confidence", Form::Number, None),
     engine(system::WEIGHT, "weight", Form::Number, None),

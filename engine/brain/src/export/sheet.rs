@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, fmt::Display};
 
 use brainlake_sql::{
-    Error, Input, Kind, Map, RecordKind, Result, Shape, Text, Value, Visibility, limits, system,
+    Error, Input, Kind, Map, RecordKind, Result, Retention, Shape, Text, Value, Visibility, limits, system,
 };
 use brainlake_store::columns::{Block, Column, Lane, Rows, slot};
 use indexmap::IndexMap;
@@ -230,6 +230,15 @@ impl Checker<'_> {
                 lanes.get(&text_lane(field.name)).unwrap_or(&Column::Absent(len)),
                 required,
             )?;
+        }
+        if let Some(kept) = lanes.get(&text_lane(system::RETENTION)) {
+            self.each(|row| match kept.text(row).filter(|name| *name != Retention::LatestOnly.name()) {
+                Some(name) => Err(Error::data(
+                    format!("the retention cannot be {name:?}"),
+                    "use \"latest-only\", or leave it out",
+                )),
+                None => Ok(()),
+            })?;
         }
         let tiers = lanes.entry(text_lane(system::VISIBILITY)).or_insert(Column::Absent(len));
         self.each(|row| match tiers.text(row).map(|name| (name, Visibility::from_name(name))) {

@@ -10,7 +10,7 @@ use std::{
 
 use brainlake_sql::{Arguments, Error, ErrorKind, Generation, Result, Tiers};
 
-use super::{Cursor, Fact, FactOptions};
+use super::{Cursor, Fact, FactOptions, Wanted};
 use crate::{Point, Reader};
 
 /// The arguments of [`Reader::changes`].
@@ -143,12 +143,13 @@ impl Reader {
         if timeout.is_some() && !follow {
             return Err(Error::argument("timeout applies only to a feed that follows", "pass follow=True"));
         }
-        let (after, newest) = self.read_declared(|snapshot| {
+        let (after, newest, wanted) = self.read_declared(|snapshot| {
             let after = since.as_ref().map_or(Ok(0), |since| since.generation_in(snapshot))?;
-            snapshot.check_kept(after + 1).map(|_| (after, snapshot.generation()))
+            snapshot.check_kept(after + 1)?;
+            Ok((after, snapshot.generation(), Wanted::of(options, snapshot, None)?))
         })?;
         let control = Control(Arc::new(Signals { generation: after.into(), ..Signals::default() }));
-        let cursor = Cursor::new(self, after, options, *tiers);
+        let cursor = Cursor::new(self, after, options, *tiers, wanted);
         Ok(Changes { cursor, newest, waits: *follow, follows: *follow, timeout: *timeout, control })
     }
 }

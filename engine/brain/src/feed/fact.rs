@@ -6,10 +6,11 @@ use std::{
 };
 
 use arrow::array::RecordBatch;
-use brainlake_sql::{Change, Generation, Inputs, Map, RecordKind, Result, Value};
+use brainlake_sql::{Change, Generation, Map, RecordKind, Result, Value};
 use brainlake_store::{Commit, Fetched, Shard, Snapshot, Store, scan::Lease};
 use parking_lot::Mutex;
 
+use super::Wanted;
 use crate::{Record, Results, Table, table::Extras};
 
 /// The contract's name for a kind.
@@ -59,25 +60,20 @@ pub(super) struct Images {
 }
 
 impl Images {
-    pub(super) fn read(
-        snapshot: &Snapshot,
-        shard: &Shard,
-        vectors: bool,
-        columns: &[Inputs; 2],
-    ) -> Result<Self> {
-        Self::new(snapshot, shard.kind, snapshot.read_shard(shard)?, vectors, columns)
+    pub(super) fn read(snapshot: &Snapshot, shard: &Shard, wanted: &[Wanted; 2]) -> Result<Self> {
+        let wanted = &wanted[shard.kind as usize];
+        Self::new(snapshot, shard.kind, snapshot.read_shard(shard, wanted.reads.as_deref())?, wanted)
     }
 
     pub(super) fn new(
         snapshot: &Snapshot,
         kind: RecordKind,
         (rows, births): (Fetched, Vec<Generation>),
-        vectors: bool,
-        columns: &[Inputs; 2],
+        Wanted { vectors, fields, columns, .. }: &Wanted,
     ) -> Result<Self> {
-        let extras = (vectors && kind == RecordKind::Entity).then(|| Extras::with_vectors(snapshot, &rows));
-        let (extras, columns) = (extras.transpose()?.unwrap_or_default(), columns[kind as usize].clone());
-        let rows = Results { kind, rows, columns, fields: None, cursor: None, extras };
+        let extras = vectors.then(|| Extras::with_vectors(snapshot, &rows)).transpose()?.unwrap_or_default();
+        let rows =
+            Results { kind, rows, columns: columns.clone(), fields: fields.clone(), cursor: None, extras };
         Ok(Self { rows, births, table: OnceLock::new() })
     }
 
@@ -87,9 +83,12 @@ impl Images {
     }
 
     fn op(&self, at: usize) -> Result<FactOp> {
-        let Results { kind, rows, extras, .. } = &self.rows;
+        let Results { kind, rows, extras, fields, .. } = &self.rows;
         let version = rows.version(at)?;
-        Ok(FactOp { change: version.change, image: extras.attach(Record::new(*kind, version, None), at) })
+        Ok(FactOp {
+            change: version.change,
+            image: extras.attach(Record::new(*kind, version, fields.as_ref()), at),
+        })
     }
 
     pub(super) fn slice(&self, rows: Range<usize>) -> Result<Table> {
@@ -111,8 +110,7 @@ pub(super) struct Large {
     lease: Lease,
     /// Each with the place where its ops end.
     shards: Vec<(Shard, usize)>,
-    vectors: bool,
-    columns: [Inputs; 2],
+    wanted: Arc<[Wanted; 2]>,
     /// The shard that was last read.
     held: Mutex<Option<(usize, Arc<Images>)>>,
 }
@@ -122,8 +120,7 @@ impl Large {
         store: &Arc<Store>,
         snapshot: &Snapshot,
         shards: Vec<Shard>,
-        vectors: bool,
-        columns: [Inputs; 2],
+        wanted: &Arc<[Wanted; 2]>,
     ) -> Result<Self> {
         let (lease, mut end) = (store.lease(snapshot), 0);
         let counted = |shard: Shard| {
@@ -132,7 +129,7 @@ impl Large {
         };
         let shards = shards.into_iter().map(counted).collect::<Result<_>>()?;
         let (store, snapshot) = (Arc::clone(store), snapshot.clone());
-        Ok(Self { store, snapshot, lease, shards, vectors, columns, held: Mutex::default() })
+        Ok(Self { store, snapshot, lease, shards, wanted: Arc::clone(wanted), held: Mutex::default() })
     }
 
     fn images(&self, shard: usize) -> Result<Arc<Images>> {
@@ -141,7 +138,7 @@ impl Large {
         }
         self.store.check_open()?;
         *self.held.lock() = None;
-        let images = Images::read(&self.snapshot, &self.shards[shard].0, self.vectors, &self.columns);
+        let images = Images::read(&self.snapshot, &self.shards[shard].0, &self.wanted);
         let images = Arc::new(images.map_err(|error| self.lease.explain(error))?);
         *self.held.lock() = Some((shard, Arc::clone(&images)));
         Ok(images)

@@ -4,10 +4,11 @@ mod changes;
 mod fact;
 mod scan;
 mod subscription;
+mod wanted;
 
 use std::{collections::VecDeque, sync::Arc};
 
-use brainlake_sql::{Arguments, Error, Generation, Inputs, RecordKind, Result, Tiers};
+use brainlake_sql::{Generation, RecordKind, Result, Tiers};
 use brainlake_store::{Shards, Sieve, Snapshot, runtime};
 pub use changes::{Changes, Control, Following};
 pub use fact::{Fact, FactOp};
@@ -15,44 +16,20 @@ use fact::{Images, Large, Ops};
 pub use scan::{FactBatch, FactScan, ScanFacts};
 pub(crate) use subscription::Subscriptions;
 pub use subscription::{Delivery, Subscription};
+pub use wanted::FactOptions;
+use wanted::Wanted;
 
 use crate::Reader;
 
 /// The generations in the first stretch, which is short so that the first answer is quick.
 const FIRST_LENGTH: Generation = 256;
 
-/// What each fact is to hold.
-#[derive(Clone, Debug, Default)]
-pub struct FactOptions {
-    /// The kinds of record whose ops it has. By default both.
-    pub kinds: Option<Vec<RecordKind>>,
-    /// Gives each entity its vector.
-    pub include_vectors: bool,
-}
-
-impl FactOptions {
-    /// Takes the arguments of the same names. A kind is `noun` or `entity`, or `verb` or `relation`.
-    pub fn parse(given: &mut Arguments) -> Result<Self> {
-        let kind = |name: &brainlake_sql::Text| {
-            let is_named = |kind: &RecordKind| [fact::kind_name(*kind), kind.name()].contains(&&**name);
-            RecordKind::ALL.into_iter().find(is_named).ok_or_else(|| {
-                Error::argument(format!("kinds cannot hold {name:?}"), "give \"noun\", \"verb\" or both")
-            })
-        };
-        Ok(Self {
-            kinds: given.texts("kinds")?.map(|names| names.iter().map(kind).collect()).transpose()?,
-            include_vectors: given.flag("include_vectors")?,
-        })
-    }
-}
-
 /// A place in the sequence of generations. It names no file, so upkeep cannot invalidate it, and a
 /// failed read leaves it where it was.
 struct Cursor {
     reader: Reader,
     sieve: Sieve,
-    /// The columns of each kind's table, for a reader that offers tables.
-    columns: [Inputs; 2],
+    wanted: Arc<[Wanted; 2]>,
     /// The last generation that has been read, and those of them that are still to be handed out.
     read: Generation,
     ready: VecDeque<Fact>,
@@ -60,13 +37,20 @@ struct Cursor {
 }
 
 impl Cursor {
-    fn new(reader: &Reader, after: Generation, options: &FactOptions, tiers: Tiers) -> Self {
+    fn new(
+        reader: &Reader,
+        after: Generation,
+        options: &FactOptions,
+        tiers: Tiers,
+        wanted: Arc<[Wanted; 2]>,
+    ) -> Self {
         let kinds =
             RecordKind::ALL.map(|kind| options.kinds.as_ref().is_none_or(|kinds| kinds.contains(&kind)));
+        let sieve = Sieve { kinds, tiers, vectors: options.include_vectors };
         Self {
             reader: reader.twin(),
-            sieve: Sieve { kinds, tiers, vectors: options.include_vectors },
-            columns: Default::default(),
+            sieve,
+            wanted,
             read: after,
             ready: VecDeque::new(),
             length: FIRST_LENGTH,
@@ -89,12 +73,11 @@ impl Cursor {
         let fact = |generation, ops| Fact::new(snapshot, generation, ops);
         let facts = match stretch.shards {
             Shards::Large(shards) => {
-                let large = Large::new(store, snapshot, shards, self.sieve.vectors, self.columns.clone())?;
+                let large = Large::new(store, snapshot, shards, &self.wanted)?;
                 VecDeque::from([fact(first, Ops::Large(Arc::new(large)))?])
             }
             Shards::Whole(shards) => {
-                let [entities, relations] =
-                    shards.map(|shard| Images::read(snapshot, &shard, self.sieve.vectors, &self.columns));
+                let [entities, relations] = shards.map(|shard| Images::read(snapshot, &shard, &self.wanted));
                 let (images, mut starts) = (Arc::new([entities?, relations?]), [0; 2]);
                 let next = |generation| {
                     let rows = [0, 1].map(|kind| {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Arguments, Binder, Error, Generation, Input, Inputs, RecordKind, Result, Scope, Tiers};
-use brainlake_store::{Fetched, Snapshot};
+use brainlake_sql::{Arguments, Error, Generation, RecordKind, Result, Tiers};
+use brainlake_store::Fetched;
 
 use super::{
-    Cursor, Fact, FactOptions,
+    Cursor, Fact, FactOptions, Wanted,
     fact::{Images, Ops},
 };
 use crate::{Reader, Table};
@@ -114,20 +114,6 @@ impl Iterator for FactScan {
     }
 }
 
-fn columns(snapshot: &Snapshot, kind: RecordKind, generation: Generation) -> Inputs {
-    let (scope, mut columns) =
-        (Scope { kind, generation, tiers: Tiers::ALL, types: None }, Inputs::default());
-    for (name, input) in Binder::new(&snapshot.catalogue(), scope).table(true).iter() {
-        match input {
-            Input::UntilGeneration | Input::ValidTo => {}
-            // A step back's copies are its own ops.
-            Input::Origin => drop(columns.add(name, Input::Generation)),
-            _ => drop(columns.add(name, input.clone())),
-        }
-    }
-    columns
-}
-
 impl Reader {
     /// Every generation of a window, in order, with what it wrote in any tier. One that wrote only
     /// working state, or only other kinds, has no ops. The window ends at the newest generation of this
@@ -138,11 +124,11 @@ impl Reader {
             let first = scan.from_generation.unwrap_or(1).max(1);
             let last = scan.to_generation.unwrap_or(Generation::MAX).min(snapshot.generation());
             (first <= last).then(|| snapshot.check_kept(first)).transpose()?;
-            let mut cursor = Cursor::new(self, first - 1, &scan.options, Tiers::ALL);
-            cursor.columns = RecordKind::ALL.map(|kind| columns(snapshot, kind, last));
+            let wanted = Wanted::of(&scan.options, snapshot, Some(last))?;
+            let cursor = Cursor::new(self, first - 1, &scan.options, Tiers::ALL, wanted);
             let [entities, relations] = RecordKind::ALL.map(|kind| {
                 let none = (Fetched::from_versions(Vec::new()), Vec::new());
-                Images::new(snapshot, kind, none, scan.options.include_vectors, &cursor.columns)?.slice(0..0)
+                Images::new(snapshot, kind, none, &cursor.wanted[kind as usize])?.slice(0..0)
             });
             let (blank, batch_size) = (Arc::new([entities?, relations?]), scan.batch_size.unwrap_or(256));
             Ok(FactScan { cursor, last, batch_size, blank })

@@ -23,13 +23,14 @@ import late
 import reads
 import report
 import sources
+import vfs
 import wordnet
 import writes
 from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
-_NAMES = [*WORKLOADS, "late", "graph", "embedding", "search", "s3"]
+_NAMES = [*WORKLOADS, "late", "vfs", "graph", "embedding", "search", "s3"]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -53,6 +54,13 @@ def measure_late(cache: Path, only: str) -> str:
     with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
         parts = late.measure(Path(folder), partial(_wanted, "late", only))
     return "\n\n".join(["### late", *parts]) if parts else ""
+
+
+def measure_vfs(cache: Path, only: str) -> str:
+    """Return the file system's section of the report, or nothing if no row was wanted."""
+    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
+        parts = vfs.measure(Path(folder), partial(_wanted, "vfs", only))
+    return "\n\n".join(["### vfs", *parts]) if parts else ""
 
 
 def measure_embedding(only: str) -> str:
@@ -167,6 +175,8 @@ def main() -> None:
                 section = measure_s3(cache, arguments.only)
             elif name == "late":
                 section = measure_late(cache, arguments.only)
+            elif name == "vfs":
+                section = measure_vfs(cache, arguments.only)
             elif name == "search":
                 section = measure_search(cache, arguments.only)
             elif name == "graph":

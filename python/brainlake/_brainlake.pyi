@@ -5,8 +5,10 @@ from datetime import date, datetime, timedelta
 from os import PathLike
 from types import GenericAlias
 from typing import (
+    IO,
     Any,
     ClassVar,
+    Final,
     Generic,
     Literal,
     Protocol,
@@ -22,7 +24,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from matplotlib.axes import Axes
-from typing_extensions import CapsuleType, Self, TypeVar, Unpack, disjoint_base
+from typing_extensions import Buffer, CapsuleType, Self, TypeVar, Unpack, disjoint_base
 
 from brainlake._feed import Subscription
 from brainlake._health import (
@@ -102,17 +104,20 @@ class _FindArguments(TypedDict, total=False):
     include_system: bool
 
 __all__ = [
+    "VFS_ROOT",
     "Brain",
     "Changes",
     "Counts",
     "Delivery",
     "Diff",
+    "Dirent",
     "Entities",
     "Entity",
     "Fact",
     "FactBatch",
     "FactOp",
     "FactScan",
+    "FileVersion",
     "History",
     "Partition",
     "Reader",
@@ -121,9 +126,12 @@ __all__ = [
     "Relations",
     "Results",
     "Sequential",
+    "Stat",
     "Table",
     "Tabular",
     "Version",
+    "Vfs",
+    "VfsReader",
     "View",
     "__version__",
     "contract_version",
@@ -341,6 +349,10 @@ class Reader:
     @property
     def counts(self) -> Counts:
         """Counts by kind, type and subtype."""
+
+    @property
+    def vfs(self) -> VfsReader:
+        """The file system."""
 
     def schema(
         self,
@@ -688,6 +700,10 @@ class Brain(Reader):
 
     A write with `if_rev` raises `RevisionConflictError` unless the record has that `rev`.
     """
+
+    @property
+    def vfs(self) -> Vfs:
+        """The file system."""
 
     def add(
         self,
@@ -1440,6 +1456,412 @@ class Counts:
         self, *, include_internal: bool = False, include_system: bool = False
     ) -> dict[str, int]:
         """How many relations there are of each type."""
+
+VFS_ROOT: Final[str]
+
+_FileType: TypeAlias = Literal["file", "directory", "symlink"]
+_FileData: TypeAlias = Buffer | str | IO[bytes] | IO[str] | Iterable[Buffer | str]
+_FileOrder: TypeAlias = Literal["name", "size", "modified", "created"]
+
+@disjoint_base
+class VfsReader:
+    """The files as of one generation, to read. Paths start at the root, "/"."""
+
+    @overload
+    def read_file(
+        self,
+        path: _Url,
+        *,
+        as_of: _Point | None = None,
+        encoding: None = None,
+        offset: int = 0,
+        length: int | None = None,
+    ) -> bytes:
+        """A file's bytes, or with an `encoding` its text. `as_of` takes the path as it was."""
+
+    @overload
+    def read_file(
+        self,
+        path: _Url,
+        *,
+        as_of: _Point | None = None,
+        encoding: str,
+        offset: int = 0,
+        length: int | None = None,
+    ) -> str: ...
+    def open(
+        self,
+        path: _Url,
+        mode: str = "rb",
+        *,
+        as_of: _Point | None = None,
+        encoding: str | None = None,
+        newline: str | None = None,
+        metadata: _Dict | None = None,
+        retention: Literal["history", "latest-only"] | None = None,
+        embed: bool = True,
+    ) -> IO[Any]:
+        """A file object, which streams. The mode is "r", "w", "a" or "x", with "b" for bytes.
+
+        What is written is committed on closing, and is dropped if a `with` block fails.
+        """
+
+    @overload
+    def readdir(
+        self,
+        path: _Url,
+        *,
+        with_file_types: Literal[False] = False,
+        with_metadata: bool = False,
+        recursive: bool = False,
+        type: _FileType | None = None,
+        sort: _FileOrder = "name",
+        order: _Order = "asc",
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[str]:
+        """The names in a folder, or `with_file_types` a Dirent for each.
+
+        A recursive listing's names are paths from that folder.
+        """
+
+    @overload
+    def readdir(
+        self,
+        path: _Url,
+        *,
+        with_file_types: Literal[True],
+        with_metadata: bool = False,
+        recursive: bool = False,
+        type: _FileType | None = None,
+        sort: _FileOrder = "name",
+        order: _Order = "asc",
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Dirent]: ...
+    def stat(self, path: _Url) -> Stat:
+        """What a path leads to."""
+
+    def lstat(self, path: _Url) -> Stat:
+        """The same, but a link at its end is not followed."""
+
+    def exists(self, path: _Url) -> bool:
+        """Whether a path leads to anything."""
+
+    def readlink(self, path: _Url) -> str:
+        """A link's target, as it was given."""
+
+    def realpath(self, path: _Url) -> str:
+        """Where a path leads, with no link on the way."""
+
+    def get_metadata(self, path: _Url) -> dict[str, Any]:
+        """The metadata of a path's entity: the file system's keys beside your own."""
+
+    def getxattr(self, path: _Url, name: str) -> Any:
+        """The value of an extended attribute, or None if it is not set."""
+
+    def listxattr(self, path: _Url) -> list[str]:
+        """The names of the extended attributes, in order."""
+
+    @overload
+    def history(
+        self,
+        path: _Url,
+        *,
+        since: _Point | None = None,
+        until: _Point | None = None,
+        limit: int | None = None,
+    ) -> list[FileVersion]:
+        """The contents that a file has had, oldest first, or for a list of paths a dict of those.
+
+        A path that is gone answers for the last file that had it. `since` is exclusive, `until`
+        inclusive, and `limit` keeps the newest.
+        """
+
+    @overload
+    def history(
+        self,
+        path: list[str] | tuple[_Url, ...],
+        *,
+        since: _Point | None = None,
+        until: _Point | None = None,
+        limit: int | None = None,
+    ) -> dict[str, list[FileVersion]]: ...
+    def search(
+        self,
+        query: str,
+        *,
+        path: _Url = "/",
+        where: _Dict | None = None,
+        limit: int = 10,
+        mode: Literal["hybrid", "semantic", "text"] | None = None,
+        threshold: float | None = None,
+    ) -> Results[Entity]:
+        """The entities of the files whose text best matches a query, within the folder `path`."""
+
+    def find_similar(
+        self,
+        path: _Url,
+        *,
+        where: _Dict | None = None,
+        limit: int = 10,
+        threshold: float | None = None,
+    ) -> Results[Entity]:
+        """The entities of the files whose text is nearest in meaning to that of another."""
+
+@final
+class Vfs(VfsReader):
+    """A brain's file system. Each write is one generation, or a refusal that changes nothing."""
+
+    def write_file(
+        self,
+        path: _Url,
+        data: _FileData,
+        *,
+        encoding: str | None = None,
+        mode: int | None = None,
+        metadata: _Dict | None = None,
+        retention: Literal["history", "latest-only"] | None = None,
+        embed: bool = True,
+        exclusive: bool = False,
+    ) -> None:
+        """Write a file, and make the folders that it lacks.
+
+        Args:
+            data: Bytes, text, a file object or an iterable of pieces; up to 1 GB.
+            encoding: For text. By default UTF-8.
+            mode: Permission bits. By default what the file has, or 0o644.
+            metadata: Merged into the file's own.
+            retention: "latest-only" keeps no earlier version. The first write decides, and each
+                later write to such a file must give one of the two.
+            embed: Whether the start of a text, which is searchable, also gets a vector.
+            exclusive: Refuses a path that is taken.
+        """
+
+    def append_file(
+        self,
+        path: _Url,
+        data: _FileData,
+        *,
+        encoding: str | None = None,
+        mode: int | None = None,
+        metadata: _Dict | None = None,
+        retention: Literal["history", "latest-only"] | None = None,
+        embed: bool = True,
+    ) -> None:
+        """Add to the end of a file, or make it. The whole is stored again."""
+
+    def mkdir(
+        self,
+        path: _Url,
+        *,
+        recursive: bool = False,
+        mode: int | None = None,
+        metadata: _Dict | None = None,
+    ) -> None:
+        """Make a folder. `recursive` makes missing parents too, and accepts one that is there."""
+
+    def rmdir(self, path: _Url, *, recursive: bool = False) -> None:
+        """Remove an empty folder or, with `recursive`, any folder and all that it holds."""
+
+    def unlink(self, path: _Url) -> None:
+        """Remove a file or a link. Its history stays."""
+
+    def rename(self, path: _Url, to: _Url, *, overwrite: bool = False) -> None:
+        """Move a file, a link, or a folder with all that it holds, in one generation.
+
+        With `overwrite`, it takes the place of a file, a link or an empty folder.
+        """
+
+    def move(self, path: _Url, to: _Url, *, overwrite: bool = False) -> None:
+        """The same as `rename`."""
+
+    def copy(self, path: _Url, to: _Url, *, overwrite: bool = False) -> None:
+        """Copy a file, or a folder with all that it holds, in one generation.
+
+        With `overwrite`, a file that is there gets a new version, and folders merge.
+        """
+
+    def symlink(self, target: _Url, path: _Url) -> None:
+        """Make a link at `path`. A relative `target` starts from the link's folder."""
+
+    def set_metadata(
+        self, path: _Url, metadata: _Dict | None = None, *, unset: _Names | None = None
+    ) -> None:
+        """Merge keys into a path's metadata, and drop those in `unset`."""
+
+    def setxattr(self, path: _Url, name: str, value: Any) -> None:
+        """Set an extended attribute, to any value that metadata holds."""
+
+    def removexattr(self, path: _Url, name: str) -> None:
+        """Drop an extended attribute, if it is set."""
+
+    def chmod(self, path: _Url, mode: int) -> None:
+        """Set the permission bits, which are kept and never enforced."""
+
+    def chown(self, path: _Url, uid: int, gid: int) -> None:
+        """Set the owner and the group. -1 leaves one as it is."""
+
+    def utimes(self, path: _Url, atime: _Instant, mtime: _Instant) -> None:
+        """Set the times of access and of modification."""
+
+@final
+class Stat:
+    """A file, a folder or a link, as of one generation."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    @property
+    def path(self) -> str:
+        """Where it lies, with no link on the way."""
+
+    @property
+    def name(self) -> str:
+        """The last part of its path."""
+
+    @property
+    def type(self) -> _FileType:
+        """ "file", "directory" or "symlink"."""
+
+    @property
+    def entity_id(self) -> str:
+        """The id of its entity, which a rename keeps."""
+
+    @property
+    def size(self) -> int:
+        """The bytes in a file, or in a link's target."""
+
+    @property
+    def hash(self) -> str | None:
+        """The BLAKE3 hash of a file's contents, in hex."""
+
+    @property
+    def mime_type(self) -> str | None:
+        """A file's media type."""
+
+    @property
+    def mode(self) -> int:
+        """Its permission bits, which are kept and never enforced."""
+
+    @property
+    def uid(self) -> int:
+        """The owner that `chown` gave it, or 0."""
+
+    @property
+    def gid(self) -> int:
+        """The group that `chown` gave it, or 0."""
+
+    @property
+    def atime(self) -> datetime:
+        """When it was made, or what `utimes` set. A read never writes."""
+
+    @property
+    def mtime(self) -> datetime:
+        """When its contents were written, or what `utimes` set."""
+
+    @property
+    def ctime(self) -> datetime:
+        """When anything about it last changed."""
+
+    @property
+    def birthtime(self) -> datetime:
+        """When it was made."""
+
+    def is_file(self) -> bool:
+        """Whether it is a file."""
+
+    def is_directory(self) -> bool:
+        """Whether it is a folder."""
+
+    def is_symbolic_link(self) -> bool:
+        """Whether it is a link."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same under the contract's camelCase names, with times in epoch milliseconds."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class Dirent:
+    """One entry of a listing."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    @property
+    def name(self) -> str:
+        """The last part of its path."""
+
+    @property
+    def path(self) -> str:
+        """Where it lies, with no link on the way."""
+
+    @property
+    def type(self) -> _FileType:
+        """ "file", "directory" or "symlink"."""
+
+    @property
+    def entity_id(self) -> str:
+        """The id of its entity, which a rename keeps."""
+
+    @property
+    def metadata(self) -> dict[str, Any] | None:
+        """Its entity's metadata, if the listing was `with_metadata`."""
+
+    def is_file(self) -> bool:
+        """Whether it is a file."""
+
+    def is_directory(self) -> bool:
+        """Whether it is a folder."""
+
+    def is_symbolic_link(self) -> bool:
+        """Whether it is a link."""
+
+    def stat(self) -> Stat:
+        """What `lstat` gives for it, with no further read."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same under the contract's camelCase names, with times in epoch milliseconds."""
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+@final
+class FileVersion:
+    """A write that changed a file's contents."""
+
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+    @property
+    def generation(self) -> int:
+        """The generation of the write, for `as_of`."""
+
+    @property
+    def timestamp(self) -> datetime:
+        """That generation's stamp."""
+
+    @property
+    def path(self) -> str:
+        """The path that the file had then."""
+
+    @property
+    def entity_id(self) -> str:
+        """The id of its entity, which a rename keeps."""
+
+    @property
+    def size(self) -> int:
+        """The bytes in a file, or in a link's target."""
+
+    @property
+    def hash(self) -> str | None:
+        """The BLAKE3 hash of a file's contents, in hex."""
+
+    @property
+    def mime_type(self) -> str | None:
+        """A file's media type."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same under the contract's camelCase names, with times in epoch milliseconds."""
+
+    def __eq__(self, other: object, /) -> bool: ...
 
 @disjoint_base
 class Record:

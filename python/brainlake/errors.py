@@ -41,6 +41,7 @@ __all__ = [
     "TimeIndexNotReadyError",
     "UnresolvableFieldError",
     "UnsupportedOperatorError",
+    "VFSError",
     "ValidationRefusedError",
     "VectorIndexNotReadyError",
     "WorkingStateHasNoHistoryError",
@@ -68,7 +69,8 @@ class BrainyError(Exception):
         self.__dict__.update(facts)
 
     def __init_subclass__(cls) -> None:
-        cls.code = "_".join(re.findall("[A-Z][a-z]*", cls.__name__.removesuffix("Error"))).upper()
+        words = re.findall("[A-Z][a-z]+|[A-Z]+(?![a-z])", cls.__name__.removesuffix("Error"))
+        cls.code = "_".join(words).upper()
 
 
 def is_retryable(error: object) -> bool:
@@ -272,6 +274,13 @@ class UnsupportedOperatorError(BrainyError):
 
     operator: str
     field: str
+
+
+class VFSError(BrainyError):
+    """The file system refused a call. `code` is the POSIX name of the reason, such as "ENOENT"."""
+
+    path: str
+    syscall: str
 
 
 class VectorIndexNotReadyError(BrainyError):

@@ -26,6 +26,7 @@ mod stream;
 mod tables;
 mod tags;
 mod values;
+mod vfs;
 mod view;
 mod watcher;
 
@@ -55,12 +56,16 @@ mod _brainlake {
         reader::Reader,
         records::{Entity, Record, Relation, Version, restore_record, restore_version},
         tables::{Diff, History, Results, Sequential, Table, Tabular},
+        vfs::{Dirent, FileVersion, Stat, Vfs, VfsReader},
         view::View,
     };
 
     #[pymodule_export]
     #[expect(non_upper_case_globals, reason = "Python's name")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const VFS_ROOT: &str = brainlake::VFS_ROOT;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

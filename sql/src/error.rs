@@ -54,6 +54,8 @@ pub enum ErrorKind {
     ValidationRefused,
     VectorIndexNotReady,
     WorkingStateHasNoHistory,
+    /// A refusal of the file system. The fact `code` is its POSIX name.
+    VFS,
 }
 
 /// A refusal: what was wrong, the remedy, and the facts that a program may act on.

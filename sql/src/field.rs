@@ -28,6 +28,8 @@ pub mod system {
     pub const VECTOR: &str = "system.vector";
     /// Only a latest-only version has it.
     pub const RETENTION: &str = "system.retention";
+    /// Where a file's contents lie. No question can name it.
+    pub const BLOB: &str = "system.blob";
     pub const EVIDENCE: &str = "system.evidence";
     pub const SCORE: &str = "system.score";
     pub const REV: &str = "system.rev";

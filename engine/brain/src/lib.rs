@@ -36,6 +36,7 @@ mod source;
 mod table;
 mod time;
 mod upkeep;
+mod vfs;
 mod write;
 
 pub use aggregate::{Aggregate, Definition, Moments, Refine, Timeline};
@@ -72,6 +73,10 @@ pub use search::{Anchor, DuplicateGroup, Duplicates, FindDuplicates, Mode, Rank}
 pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
 pub use table::{Results, Table};
 pub use time::{Diff, History, IdChanges, Lookup, Point, Spans, Touched, Version};
+pub use vfs::{
+    Dirent, FileContent, FileHistory, FileSearch, FileType, FileVersion, Mkdir, OpenFile, Readdir, SortBy,
+    Stat, VFS_ROOT, Vfs, VfsReader, WriteFile,
+};
 pub use write::{Content, IfExists, Op, WriteRule, mint_id};
 
 /// The major version of the Brainy API contract that brainlake follows.

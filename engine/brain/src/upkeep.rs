@@ -38,7 +38,7 @@ impl Brain {
         self.store().give_up_history(self.oldest_view().map_or(generation, |pinned| pinned.min(generation)))
     }
 
-    /// The Parquet and Lance files in use, relative to the brain's folder.
+    /// The Parquet and Lance files and the blobs in use, relative to the brain's folder.
     pub fn files(&self) -> Result<Vec<String>> {
         self.store().paths()
     }

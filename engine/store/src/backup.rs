@@ -33,11 +33,11 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    fn of(manifest: &Manifest) -> Self {
+    fn of(manifest: &Manifest, blobs: &[FileEntry]) -> Self {
         Self {
             generation: manifest.generation,
-            files: manifest.files().count(),
-            bytes: manifest.files().map(|file| file.size).sum(),
+            files: manifest.files().chain(blobs).count(),
+            bytes: manifest.files().chain(blobs).map(|file| file.size).sum(),
         }
     }
 }
@@ -107,6 +107,16 @@ fn claim(target: &Place, source: &Files) -> Result<Arc<Files>> {
 }
 
 impl Store {
+    /// As [`Store::retrying`], for work on the newest state that reads its blobs too.
+    fn retrying_with_blobs<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match self.retrying(&mut attempt) {
+                Err(error) if self.has_released(&error)? => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Copies the newest generation. If a file is swept meanwhile, it cuts again at a newer one.
     /// The files that are `skipped` stay in its manifest.
     fn copy_to(
@@ -115,17 +125,22 @@ impl Store {
         new_id: Option<String>,
         skipped: HashSet<String>,
     ) -> Result<Inventory> {
-        let (progress, mut copied, mut written) = (&self.persisting, skipped, Vec::new());
-        let manifest = self.retrying(|| {
-            let (cut, tail) = {
+        let (progress, mut copied, mut written) = (&self.persisting, skipped.clone(), Vec::new());
+        let manifest = self.retrying_with_blobs(|| {
+            let (cut, snapshot) = {
                 let state = self.state.read();
-                (state.to_manifest(), Arc::clone(&state.shelf.tail))
+                (state.to_manifest(), state.snapshot())
+            };
+            let tail = &snapshot.shelf.tail;
+            let blobs = match snapshot.blob_files() {
+                Err(error) if skipped.contains(file_of(&error)) => self.blob_files_unindexed(&snapshot)?,
+                blobs => blobs?,
             };
             // The newest files are the first to be replaced.
             let mut wanted: Vec<&FileEntry> =
-                cut.files().filter(|file| !copied.contains(&file.path)).collect();
+                blobs.iter().chain(cut.files()).filter(|file| !copied.contains(&file.path)).collect();
             wanted.reverse();
-            let total = cut.files().count();
+            let total = cut.files().count() + blobs.len();
             progress.update(|status| {
                 (status.generation, status.files_copied, status.files_total) =
                     (cut.generation, total - wanted.len(), total)
@@ -156,13 +171,14 @@ impl Store {
                 written.extend(own.iter().map(|(path, _)| path.clone()));
                 target.put_all(&own).map(|()| (manifest, own.map(|(path, _)| path)))
             };
-            Ok(runtime::join(copy, describe)?.1)
+            Ok((runtime::join(copy, describe)?.1, blobs))
         });
         // What an earlier cut left.
-        let (manifest, own) = manifest?;
-        let kept: HashSet<&String> = manifest.files().map(|file| &file.path).chain(&own).collect();
+        let ((manifest, own), blobs) = manifest?;
+        let kept: HashSet<&String> =
+            manifest.files().chain(&blobs).map(|file| &file.path).chain(&own).collect();
         target.delete_all(copied.iter().chain(&written).filter(|path| !kept.contains(path)))?;
-        Ok(Inventory::of(&manifest))
+        Ok(Inventory::of(&manifest, &blobs))
     }
 
     /// Writes a sealed snapshot of the newest generation to an empty place, while writers go on.
@@ -259,12 +275,14 @@ impl Store {
         let log = self.log()?;
         // So that the next health check also finds what this finds in the log.
         *self.care.replayed.lock() = None;
-        self.retrying(|| {
-            let manifest = {
+        self.retrying_with_blobs(|| {
+            let state = {
                 let _following = interrupt::lock(&self.following)?;
-                self.reload(&*log, log::FOLDER.into())?.to_manifest()
+                self.reload(&*log, log::FOLDER.into())?
             };
-            self.files.verify(&manifest.files().collect::<Vec<_>>()).map(|()| Inventory::of(&manifest))
+            let (manifest, blobs) = (state.to_manifest(), state.snapshot().blob_files()?);
+            self.files.verify(&manifest.files().chain(&blobs).collect::<Vec<_>>())?;
+            Ok(Inventory::of(&manifest, &blobs))
         })
     }
 }

@@ -187,6 +187,12 @@ impl Snapshot {
         Ok(Differences { ids: ids.into(), changes })
     }
 
+    /// The entities that were working state at a generation and have been written since, in order.
+    pub fn working_ended_since(&self, target: Generation) -> Result<StringArray> {
+        let worked = Span::ended_between(target, self.generation).with(Working::Only);
+        Ok(self.compare(RecordKind::Entity, Tiers::ALL, &[(0, worked)], &[])?.ids)
+    }
+
     /// The ids that were written after `a`, other than as working state, in order.
     pub fn touched(&self, kind: RecordKind, a: Generation) -> Result<StringArray> {
         Ok(self

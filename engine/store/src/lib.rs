@@ -6,6 +6,7 @@
 
 mod adjacency;
 mod backup;
+mod blob;
 mod bulk;
 pub mod columns;
 mod declared;
@@ -42,6 +43,7 @@ mod working;
 
 pub use adjacency::{Adjacency, Edge, Link};
 pub use backup::{Inventory, PersistStatus};
+pub use blob::{Blob, BlobReader, BlobSpool};
 pub use declared::{Declaration, Declared};
 pub use diff::Differences;
 pub use facts::{Shard, Shards, Sieve, Stretch};

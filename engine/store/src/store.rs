@@ -349,7 +349,10 @@ impl Store {
 
     /// The files in use, but for the log and the manifests.
     pub fn paths(&self) -> Result<Vec<String>> {
-        self.current(None, |state| state.shelf.files().map(|file| file.path.clone()).collect())
+        self.retrying(|| {
+            let newest = self.current(None, State::snapshot)?;
+            Ok(newest.shelf.files().chain(&newest.blob_files()?).map(|file| file.path.clone()).collect())
+        })
     }
 
     /// The space of the brain's vectors, as far as this handle has followed the log.

@@ -193,6 +193,18 @@ impl Tail {
             .collect()
     }
 
+    /// What `pick` makes of the versions up to a generation, each with its row.
+    pub(crate) fn select<T>(
+        &self,
+        kind: RecordKind,
+        through: Generation,
+        pick: impl Fn(u32, &Version) -> Option<T>,
+    ) -> Vec<T> {
+        let contents = self.contents.read();
+        let facts = (0..).zip(contents.tables[kind as usize].through(through));
+        facts.filter_map(|(row, fact)| pick(row, &fact.version)).collect()
+    }
+
     pub(crate) fn relation(&self, row: usize) -> Arc<Version> {
         Arc::clone(&self.contents.read().tables[RecordKind::Relation as usize].facts[row].version)
     }

@@ -32,6 +32,8 @@ pub struct Turn<'a> {
     won: bool,
     /// The write rules when the attempt began. A new rule makes no generation, yet must stop its commit.
     rules: Option<Arc<Rules>>,
+    /// Where the log stood when the attempt began, or after its last append.
+    seen: Position,
     _guard: MutexGuard<'a, ()>,
 }
 
@@ -67,7 +69,7 @@ impl Store {
         loop {
             let (guard, log) = (interrupt::lock(&self.turn)?, self.log()?);
             log.lock()?;
-            let mut turn = Turn { store: self, log, won: false, rules: None, _guard: guard };
+            let mut turn = Turn { store: self, log, won: false, rules: None, seen: 0, _guard: guard };
             hopeful &= remote;
             if !hopeful {
                 self.follow(&*turn.log, true)?;
@@ -81,6 +83,7 @@ impl Store {
                 turn.rules = Some(Arc::clone(&state.shelf.declared.rules));
                 state.position
             };
+            turn.seen = position;
             turn.log.publish(position);
             let outcome = attempt(&mut turn).transpose();
             let doubtful = match &outcome {
@@ -182,6 +185,7 @@ impl Turn<'_> {
             .into_iter()
             .try_for_each(|record| state.apply(&self.store.files, record))
             .map_err(Error::internal)?;
+        self.seen = state.position;
         self.log.publish(state.position);
         Ok(true)
     }
@@ -200,11 +204,15 @@ impl Turn<'_> {
         position.map_or(Ok(false), |position| self.append(position, records, mode))
     }
 
-    /// Commits the generations that follow `base`, with one append.
+    /// Commits the generations that follow `base`, with one append. Any record that another thread has
+    /// read meanwhile makes it lose, since a notice too may undo what the attempt has checked.
     pub fn commit(&mut self, base: Generation, batches: Vec<Batch>) -> Result<bool> {
         let mode =
             if self.store.settings.durability == Durability::Window { Mode::Window } else { Mode::Synced };
-        self.append_after(base, batches.into_iter().map(Record::Commit).collect(), mode)
+        if self.store.state.read().generation != base {
+            return Ok(false);
+        }
+        self.append(self.seen, batches.into_iter().map(Record::Commit).collect(), mode)
     }
 
     /// Gives whether the notice still applied, or `None` if the race for the position was lost.

@@ -26,6 +26,7 @@ use crate::{
     Brain,
     export::{Incoming, Origin, Records},
     source::Opened,
+    vfs,
     write::settle,
 };
 
@@ -127,6 +128,9 @@ impl Attempt<'_> {
             };
             let mut rows = vec![NONE; keys.len()];
             for (row, key) in codes.values().iter().map(|key| *key as usize).enumerate() {
+                let [from, to, type_, _] = Key(keys.value(key)).parts();
+                vfs::ids::check_relation(from, type_, to)
+                    .map_err(|error| origin.at_row(error, &block, row))?;
                 if std::mem::replace(&mut rows[key], row as u32) != NONE {
                     let error = Error::data(format!("the file has {} twice", describe(key)), "leave one out");
                     return Err(origin.at_row(error, &block, row));
@@ -227,6 +231,7 @@ impl Attempt<'_> {
             (interned(Some(piece.column(slot::ID)?.clone()))?, piece.column(REMOVES)?.present());
         let (mut own, mut marked) = (vec![NONE; ids.len()], vec![false; ids.len()]);
         for (row, code) in codes.values().iter().map(|code| *code as usize).enumerate() {
+            vfs::ids::check_id(ids.value(code)).map_err(|error| origin.at_row(error, piece, row))?;
             if marks.value(row) {
                 marked[code] = true;
             } else if std::mem::replace(&mut own[code], row as u32) != NONE {

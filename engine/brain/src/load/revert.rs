@@ -14,7 +14,7 @@ use super::{
     merge::join,
     steps::{Step, first_breach, supersede},
 };
-use crate::{Brain, Point, View, write::settle};
+use crate::{Brain, Point, View, vfs, write::settle};
 
 /// Up to so many ids and bytes go through the log, which takes one write where layers take several.
 const LOGGED: (usize, usize) = (1024, 1 << 20);
@@ -64,6 +64,7 @@ impl Revert<'_> {
                 });
             }
         }
+        facts.extend(vfs::revert::mend(self.base, self.target, self.stamp, &mut tally)?);
         let (generation, stamp, meta) = (self.base.generation() + 1, self.stamp, meta.cloned());
         let fits = facts.iter().map(|fact| fact.version.fields.size()).sum::<usize>() <= LOGGED.1;
         Ok(fits.then_some(Batch {
@@ -130,6 +131,8 @@ impl Brain {
                 task.advance(part.len() as u64);
             }
         }
+        let mended = vfs::revert::mend(&base, revert.target, revert.stamp, &mut tally)?;
+        staged.extend(self.stage_facts(turn, &mended, None)?);
         let landed =
             turn.commit_load(newest, staged, Some(revert.stamp), None, tally, Catalogue::default())?;
         Ok(landed.then_some(newest + 1))

@@ -22,6 +22,7 @@ use super::{
     relations::Ends,
     rows::{REMOVES, SOURCE, TIME},
 };
+use crate::vfs;
 
 /// What a load's rows are judged against.
 pub(super) struct Resolver<'a> {
@@ -72,6 +73,22 @@ impl Piece {
     /// Which source a row came from.
     pub(super) fn source(&self, row: u32) -> usize {
         self.sources.int(row as usize).unwrap_or(0) as usize
+    }
+
+    /// Refuses a source's row that would write to the file system.
+    fn check_outside_vfs(&self) -> Result<()> {
+        let check = |id: &str| match self.kind {
+            RecordKind::Entity => vfs::ids::check_id(id),
+            RecordKind::Relation => {
+                let [source, target, type_, _] = Key(id).parts();
+                vfs::ids::check_relation(source, type_, target)
+            }
+        };
+        // Going by the ids is quicker, but a rewrite has those of stored versions among them.
+        if self.ids.iter().flatten().all(|id| check(id).is_ok()) {
+            return Ok(());
+        }
+        self.order.iter().try_for_each(|row| check(self.id(*row)))
     }
 }
 
@@ -185,6 +202,7 @@ impl Resolver<'_> {
             ends: None,
             sources,
         };
+        piece.check_outside_vfs()?;
         let ends = (kind == RecordKind::Relation).then(|| Ends::new(&mut piece, lives)).transpose()?;
         ends.as_ref().map_or(Ok(()), |ends| ends.drop_missing(self, &mut piece))?;
         self.drop_duplicates(&mut piece, exact)?;

@@ -27,7 +27,7 @@ use super::{
     sift::Resolver,
     spool::Spool,
 };
-use crate::Select;
+use crate::{Select, vfs};
 
 /// How many versions are fetched at once.
 const FETCHED: usize = 16_384;
@@ -39,7 +39,16 @@ fn spooled(kind: RecordKind, block: &Block) -> Result<Block> {
     let mut lanes = lanes.collect::<Result<BTreeMap<_, _>>>()?;
     if kind == RecordKind::Relation {
         let [source, target, type_, subtype] = IDENTITY.map(|name| block.text_lane(name));
-        let keys = Key::column([&source?, &target?, &type_?, &subtype?])?;
+        // The file system's may move to other ends, and list their own removals. With their own ids
+        // for ends, each one's versions stay together and no cascade touches them.
+        let is_link = |row: usize| ids.text(row).is_some_and(vfs::ids::is_own);
+        let end = |end: Column| match (0..block.len()).any(is_link) {
+            true => Column::from_texts(
+                (0..block.len()).map(|row| if is_link(row) { &ids } else { &end }.text(row)),
+            ),
+            false => Ok(end),
+        };
+        let keys = Key::column([&end(source?)?, &end(target?)?, &type_?, &subtype?])?;
         lanes.insert(Lane { name: system::ID.into(), kind: Kind::Str }, std::mem::replace(&mut ids, keys));
     }
     let fixed = [slot::BORN, slot::REV, slot::CHANGE, slot::CREATED_AT, slot::UPDATED_AT, slot::REST]

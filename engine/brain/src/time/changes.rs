@@ -48,6 +48,10 @@ fn compare(kind: RecordKind, ids: &[&str], sides: &[Snapshot; 2], tiers: Tiers) 
             if name == system::VECTOR && before.get(system::TEXT) != after.get(system::TEXT) {
                 continue;
             }
+            // A file's `storage.hash` says the same.
+            if name == system::BLOB {
+                continue;
+            }
             // Nearly every record is public, so its coming or going says nothing of its tier.
             if old == new || (name == system::VISIBILITY && old.xor(new) == Some(&public)) {
                 continue;

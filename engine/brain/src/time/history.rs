@@ -11,7 +11,7 @@ use brainlake_store::{
     columns::{Block, Column, Rows},
 };
 
-use super::{Point, check_window};
+use super::{Point, window};
 use crate::{Reader, Record, Table};
 
 /// What one generation did to one id.
@@ -141,9 +141,7 @@ impl Reader {
         limit: Option<usize>,
     ) -> Result<History> {
         self.read(|snapshot| {
-            let since = since.as_ref().map_or(Ok(0), |since| since.resolve(snapshot))?;
-            let until = until.as_ref().map_or(Ok(snapshot.generation()), |until| until.resolve(snapshot))?;
-            check_window(since, until)?;
+            let (since, until) = window(snapshot, since.as_ref(), until.as_ref())?;
             history(snapshot, id, since, until, limit.unwrap_or(usize::MAX))
         })
     }

@@ -91,6 +91,18 @@ fn check_window(start: Generation, end: Generation) -> Result<()> {
     ))
 }
 
+/// The generations `(since, until]`, which by default are all.
+#[inline]
+pub(crate) fn window(
+    snapshot: &Snapshot,
+    since: Option<&Point>,
+    until: Option<&Point>,
+) -> Result<(Generation, Generation)> {
+    let since = since.map_or(Ok(0), |since| since.resolve(snapshot))?;
+    let until = until.map_or(Ok(snapshot.generation()), |until| until.resolve(snapshot))?;
+    check_window(since, until).map(|()| (since, until))
+}
+
 impl Reader {
     /// A view of the brain at a point or, with `exclusive`, just before it.
     pub fn as_of(&self, point: impl Into<Point>, exclusive: bool) -> Result<View> {

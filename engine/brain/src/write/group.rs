@@ -114,24 +114,26 @@ impl Request {
                 txn.apply(op.clone()).map_err(|error| self.at_op(at, error))
             })
             .collect::<Result<_>>()?;
+        Ok((ids, self.batch(txn, newest > snapshot.generation())?))
+    }
+
+    /// The commit of a transaction, unless it has written nothing.
+    pub(super) fn batch(&self, txn: Txn<'_>, joined: bool) -> Result<Option<Batch>> {
+        let (generation, stamp) = txn.at;
         let (mut tally, (vectors, space)) = (Ledger::default(), self.vectors(&txn)?);
         let facts = txn.finish(&mut tally);
         let floats = vectors.iter().map(|vector| size_of_val(vector.values()));
         limits::COMMIT.check(facts.iter().map(|fact| fact.version.fields.size()).chain(floats).sum())?;
-        let joined = newest > snapshot.generation();
-        Ok((
-            ids,
-            (!facts.is_empty()).then(|| Batch {
-                generation: newest + 1,
-                stamp,
-                meta: self.meta.clone(),
-                tally,
-                joined,
-                space,
-                facts,
-                vectors,
-            }),
-        ))
+        Ok((!facts.is_empty()).then(|| Batch {
+            generation,
+            stamp,
+            meta: self.meta.clone(),
+            tally,
+            joined,
+            space,
+            facts,
+            vectors,
+        }))
     }
 }
 

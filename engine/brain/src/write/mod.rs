@@ -2,6 +2,7 @@
 
 mod group;
 mod op;
+mod own;
 mod rules;
 mod txn;
 mod what_if;
@@ -11,8 +12,9 @@ pub(crate) use group::Queue;
 use group::{Receipt, Request};
 pub use op::{Content, IfExists, Op};
 pub(crate) use op::{check_name, settle};
+pub(crate) use own::Embedded;
 pub use rules::WriteRule;
-pub(crate) use txn::Overlay;
+pub(crate) use txn::{Overlay, Txn};
 
 use crate::{Brain, View};
 

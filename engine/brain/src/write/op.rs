@@ -190,6 +190,18 @@ impl Op {
         }
     }
 
+    /// The id that it names for the record that it writes.
+    pub(super) fn id(&self) -> Option<&str> {
+        match self {
+            Self::Add { id, .. } => id.as_deref(),
+            Self::Update { id, .. }
+            | Self::Remove { id, .. }
+            | Self::Unrelate { id, .. }
+            | Self::UpdateRelation { id, .. } => Some(id),
+            Self::Relate { .. } => None,
+        }
+    }
+
     /// The entities that the op will look up.
     pub(super) fn entities(&self) -> impl Iterator<Item = &str> + Clone {
         let ids = match self {

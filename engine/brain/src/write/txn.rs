@@ -11,6 +11,7 @@ use brainlake_store::{Class, EdgeKey, End, Fact, Ledger, Snapshot, Space, Vector
 use indexmap::IndexMap;
 
 use super::{Content, IfExists, Op, mint_id, op::check_name};
+use crate::vfs;
 
 type Newest = Option<Arc<Version>>;
 
@@ -86,6 +87,11 @@ fn check_rev(id: &str, current: Option<&Arc<Version>>, expected: Option<i64>) ->
         "read it again and redo the change",
     );
     Err(error.with("id", id).with("expected", expected).with("actual", actual))
+}
+
+fn check_outside_tree(relation: &Version) -> Result<()> {
+    let text = |field| relation.text(field).unwrap_or_default();
+    vfs::ids::check_relation(text(system::SOURCE), text(system::VERB), text(system::TARGET))
 }
 
 impl<'a> Txn<'a> {
@@ -189,6 +195,9 @@ impl<'a> Txn<'a> {
         unset.sort();
         fields.retain(|key, _| unset.binary_search_by(|other| (**other).cmp(key)).is_err());
         let version = self.next(id, &previous, Some(fields))?;
+        if kind == Relation {
+            check_outside_tree(&version)?;
+        }
         if kind == Relation
             && let Some(holder) = self
                 .relations(&EdgeKey::of(&version, End::Source))?
@@ -206,7 +215,7 @@ impl<'a> Txn<'a> {
         self.write(kind, previous, version)
     }
 
-    fn remove(&mut self, kind: RecordKind, id: &Text, if_rev: Option<i64>) -> Result<()> {
+    pub(crate) fn remove(&mut self, kind: RecordKind, id: &Text, if_rev: Option<i64>) -> Result<()> {
         let previous = self.newest(kind, id)?;
         check_rev(id, alive(&previous), if_rev)?;
         if alive(&previous).is_some() {
@@ -217,6 +226,19 @@ impl<'a> Txn<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Gives a record of the engine's own these fields and no others, whether or not it is there.
+    pub(crate) fn replace(&mut self, kind: RecordKind, id: &Text, fields: Map) -> Result<Arc<Version>> {
+        let previous = self.newest(kind, id)?;
+        let version = Arc::new(self.next(id, &previous, Some(fields))?);
+        self.own.put(kind, previous, Arc::clone(&version));
+        Ok(version)
+    }
+
+    /// How many ids it has written.
+    pub(super) fn written(&self) -> usize {
+        self.own.written.len()
     }
 
     /// Removes every relation of an entity.
@@ -266,6 +288,7 @@ impl<'a> Txn<'a> {
         ];
         let id = mint_id();
         let version = self.created(Relation, &id, &None, content, defaults)?;
+        check_outside_tree(&version)?;
         if let Some(existing) = self.relations(&EdgeKey::of(&version, End::Source))?.first() {
             return Ok(Text::clone(&existing.id));
         }
@@ -274,6 +297,7 @@ impl<'a> Txn<'a> {
 
     /// Applies an op, and gives the id that it is about.
     pub(crate) fn apply(&mut self, op: Op) -> Result<Text> {
+        op.id().map_or(Ok(()), vfs::ids::check_id)?;
         match op {
             Op::Add { id, content, if_exists } => self.add(id, content, if_exists),
             Op::Update { id, content, if_rev } => self.update(Entity, &id, content, if_rev).map(|()| id),

@@ -241,6 +241,33 @@ impl Segment {
         Ok(self.file.read(page, &[self.contents()?.columns[slot]])?.remove(0))
     }
 
+    /// What `parse` makes of one of the engine's text fields, with each row that has it, in order.
+    pub(crate) fn texts<T: Send>(
+        &self,
+        field: &str,
+        parse: impl Fn(&str) -> Option<T> + Sync,
+    ) -> Result<Vec<(T, u32)>> {
+        let (layout, pages) = (self.layout()?, self.spans()?.len());
+        let Some(slot) = layout.slots_of(field).find(|slot| layout.lane(*slot).kind == Kind::Str) else {
+            return Ok(Vec::new());
+        };
+        if self.files().is_remote() {
+            let mut wants = Wants::default();
+            for page in 0..pages {
+                if !wants.is_full() {
+                    self.want(page, &[slot], &mut wants)?;
+                }
+            }
+            wants.fetch()?;
+        }
+        let on_page = |page: usize| {
+            let column = self.read_uncached(page, slot)?;
+            let parsed = |row| Some((parse(column.text(row)?)?, (page * PAGE_ROWS + row) as u32));
+            Ok((0..column.len()).filter_map(parsed).collect::<Vec<_>>())
+        };
+        Ok(crate::runtime::map(pages, on_page)?.into_iter().flatten().collect())
+    }
+
     /// Reads those of the slots that a page still lacks.
     #[inline]
     pub(crate) fn fill(&self, block: &Arc<Block>, page: usize, slots: &[usize]) -> Result<()> {

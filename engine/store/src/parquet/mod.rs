@@ -49,6 +49,11 @@ impl FileEntry {
         Self { path, rows, size: whole.length, checksum: whole.checksum, directory: Extent::default() }
     }
 
+    /// The entry of a file that holds no rows.
+    pub(crate) fn plain(path: String, size: u64, checksum: u64) -> Self {
+        Self { path, rows: 0, size, checksum, directory: Extent::default() }
+    }
+
     pub(crate) fn whole(&self) -> Extent {
         Extent { offset: 0, length: self.size, checksum: self.checksum }
     }

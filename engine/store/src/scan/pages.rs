@@ -163,7 +163,7 @@ impl Page<'_> {
     }
 
     /// The page's first row within its run.
-    pub(super) fn start(&self) -> usize {
+    pub(crate) fn start(&self) -> usize {
         self.id.index * self.runs.page_rows(self.id.run)
     }
 

@@ -2,13 +2,12 @@
 
 use std::{ops::Range, sync::Arc};
 
-use brainlake_sql::{Error, Kind, RecordKind, Result, system};
+use brainlake_sql::{Error, RecordKind, Result, system};
 use hashbrown::HashSet;
 
 use super::{SetEntry, Space, Vector, VectorId, VectorSet, bundle::Keep, set::Keys};
 use crate::{
-    layer::{PAGE_ROWS, Segment},
-    parquet::Wants,
+    layer::Segment,
     runtime,
     scan::Mask,
     snapshot::Snapshot,
@@ -43,26 +42,7 @@ pub(super) fn lost_vector() -> Error {
 
 /// The hash of each of a segment's rows that has one.
 fn segment_keys(segment: &Segment) -> Result<Keys> {
-    let layout = segment.layout()?;
-    let Some(slot) = layout.slots_of(system::VECTOR).find(|slot| layout.lane(*slot).kind == Kind::Str) else {
-        return Ok(Keys::new());
-    };
-    let pages = segment.spans()?.len();
-    if segment.files().is_remote() {
-        let mut wants = Wants::default();
-        for page in 0..pages {
-            if !wants.is_full() {
-                segment.want(page, &[slot], &mut wants)?;
-            }
-        }
-        wants.fetch()?;
-    }
-    let page_keys = |page: usize| {
-        let column = segment.read_uncached(page, slot)?;
-        let key = |row| Some((VectorId::parse(column.text(row)?)?, (page * PAGE_ROWS + row) as u32));
-        Ok((0..column.len()).filter_map(key).collect::<Keys>())
-    };
-    Ok(runtime::map(pages, page_keys)?.concat())
+    segment.texts(system::VECTOR, VectorId::parse)
 }
 
 impl Links {

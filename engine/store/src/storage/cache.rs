@@ -35,6 +35,10 @@ pub(crate) enum Key {
     Hashes {
         of: u64,
     },
+    /// The blobs that a segment names.
+    Blobs {
+        of: u64,
+    },
     /// Where a segment's vectors lie in a pool.
     Links {
         of: u64,

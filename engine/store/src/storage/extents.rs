@@ -71,6 +71,14 @@ impl Files {
         }
     }
 
+    /// Whether a file is there, at its full size.
+    pub(crate) fn is_whole(&self, file: &FileEntry) -> Result<bool> {
+        match self.wait(self.check_size(file)) {
+            Err(error) if error.kind() == brainlake_sql::ErrorKind::StoreUnreadable => Ok(false),
+            checked => checked.map(|()| true),
+        }
+    }
+
     /// The bytes of each extent, which have passed their checksums.
     pub(crate) fn extents(&self, wanted: &[(&FileEntry, Extent)]) -> Result<Vec<Bytes>> {
         let mut found: Vec<Option<Bytes>> =

@@ -87,6 +87,20 @@ impl Files {
         self.put_parts(path, stream::iter(parts(size).map(cut))).await
     }
 
+    /// Writes a file durably, asking for its bytes a part at a time.
+    pub(crate) fn put_streamed(
+        &self,
+        file: &FileEntry,
+        read: impl Fn(std::ops::Range<u64>) -> Result<Bytes>,
+    ) -> Result<()> {
+        if file.size <= PART {
+            return self.put(&file.path, read(0..file.size)?.into());
+        }
+        let task = Task::begin("Writing", Unit::Bytes, Some(file.size));
+        let part = |part| read(part).inspect(|bytes| task.advance(bytes.len() as u64)).map(PutPayload::from);
+        runtime::block_on_io(self.put_parts(&file.path, stream::iter(parts(file.size).map(part))))
+    }
+
     /// A file's bytes in order. The last part is an error unless the whole passes its checksum.
     fn checked_parts<'a>(
         &'a self,

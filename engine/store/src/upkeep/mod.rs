@@ -172,9 +172,8 @@ impl Store {
         if self.save_tallies() {
             self.record()?;
         }
-        let due = self.upkeep.swept.lock().is_none_or(|swept| swept.elapsed() >= self.grace() / 2);
         // A writer may lack the right to delete. What it leaves is for `cleanup`, which says why.
-        drop(due.then(|| self.sweep(false)));
+        drop(self.is_sweep_due().then(|| self.sweep(false)));
         Ok(())
     }
 

@@ -3,17 +3,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use brainlake_sql::{RecordKind, Result, Tiers, system};
+use brainlake_sql::{RecordKind, Result};
 
 use super::Job;
-use crate::{
-    columns::slot,
-    scan::{Scan, Span, Working},
-    search::VectorSet,
-    snapshot::Snapshot,
-    store::Store,
-    working::Life,
-};
+use crate::{search::VectorSet, snapshot::Snapshot, store::Store};
 
 /// How much must be spent for a rewrite.
 #[derive(Clone, Copy)]
@@ -41,22 +34,8 @@ impl Store {
         if shares.is_empty() {
             return Ok(None);
         }
-        let (viewed, span) = (self.viewed(snapshot.generation()), Span::ended_by(snapshot.generation()));
-        let scan = Scan::of_tiers(snapshot, RecordKind::Entity, span.with(Working::Only), Tiers::ALL)?;
-        let reads = |layout: &crate::columns::Layout| {
-            layout.slots_of(system::RETENTION).chain([slot::BORN, slot::UNTIL]).collect()
-        };
-        let counts = scan.prepare(reads)?.map(|page, rows| {
-            let (born, until, retention) =
-                (page.column(slot::BORN)?.ints(), page.ends_by_row()?, page.retention()?);
-            let is_spent = |row: &usize| {
-                Life::of(retention.and_then(|column| column.text(*row))) == Life::Working
-                    && until[*row] <= viewed.next(born[*row])
-            };
-            Ok((page.id.run, rows.iter().filter(is_spent).count()))
-        })?;
-        let mut spent = vec![0; layers.len() + 1];
-        counts.into_iter().for_each(|(run, count)| spent[run] += count);
+        let (viewed, mut spent) = (self.viewed(snapshot.generation()), vec![0; layers.len() + 1]);
+        snapshot.spent(&viewed, snapshot.generation())?.into_iter().for_each(|place| spent[place.run()] += 1);
         let mut due = shares
             .into_iter()
             .filter(|(run, share)| least.suffices(share.weight / share.rows * spent[*run], weight(*run)));

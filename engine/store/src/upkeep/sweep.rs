@@ -10,13 +10,32 @@ use brainlake_sql::Result;
 
 use crate::{
     layer,
-    log::Notice,
+    log::{Notice, Position},
     manifest::{self, Manifest, Name},
     search,
     store::Store,
 };
 
 impl Store {
+    /// The files in a folder whose jobs began before a position.
+    pub(crate) fn begun_before(&self, folder: &str, position: Position) -> Result<Vec<String>> {
+        let begun = |path: &str| path.get(folder.len() + 1..)?.split_once('-')?.0.parse::<u64>().ok();
+        let paths = self.files.list_deep(folder)?.into_iter().map(|file| file.path);
+        Ok(paths.filter(|path| begun(path).is_some_and(|begun| begun < position)).collect())
+    }
+
+    pub(super) fn is_sweep_due(&self) -> bool {
+        self.upkeep.swept.lock().is_none_or(|swept| swept.elapsed() >= self.grace() / 2)
+    }
+
+    /// Says that the write in hand puts a blob out of use. Few such writes may hold much space, so
+    /// their sweep does not wait for a checkpoint.
+    pub fn expect_garbage(&self) {
+        if self.is_sweep_due() {
+            self.upkeep.request();
+        }
+    }
+
     /// With `again`, it looks for files even if the fence has not moved.
     pub(super) fn sweep(&self, again: bool) -> Result<()> {
         *self.upkeep.swept.lock() = Some(Instant::now());
@@ -34,13 +53,11 @@ impl Store {
         let kept: HashSet<&str> = old.files().chain(current.files()).map(|file| &*file.path).collect();
         let mut unused = Vec::new();
         for folder in layer::FOLDERS.into_iter().chain(search::FOLDERS).chain([crate::tally::FOLDER]) {
-            let begun = |path: &str| path.get(folder.len() + 1..)?.split_once('-')?.0.parse::<u64>().ok();
-            let listed = self.files.list_deep(folder)?.into_iter().filter(|file| {
-                begun(&file.path).is_some_and(|begun| begun < old.position) && !kept.contains(&*file.path)
-            });
-            unused.extend(listed.map(|file| file.path));
+            unused.extend(self.begun_before(folder, old.position)?);
         }
+        unused.retain(|path| !kept.contains(&**path));
         self.files.delete_all(self.unleased(&unused))?;
+        self.files.delete_all(self.unused_blobs(&old)?)?;
         if self.files.is_remote() && current.stubbed < old.tail {
             self.log()?.stub(current.stubbed..old.tail, current.given_up.max(current.worked))?;
             self.announce(Notice::Stubbed { before: old.tail, given_up: current.given_up })?;

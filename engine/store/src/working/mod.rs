@@ -10,12 +10,16 @@ mod views;
 
 use std::sync::Arc;
 
-use brainlake_sql::{Error, ErrorKind, Generation, RecordKind, Result, Stamp, Version, system};
+use brainlake_sql::{Error, ErrorKind, Generation, RecordKind, Result, Stamp, Tiers, Version, system};
 pub(crate) use shed::Share;
 pub use views::Keeping;
 pub(crate) use views::Viewed;
 
-use crate::snapshot::{Located, Snapshot};
+use crate::{
+    columns::{Layout, slot},
+    scan::{Scan, Span, Working},
+    snapshot::{Located, Snapshot},
+};
 
 /// The `system.retention` of a placeholder.
 pub(crate) const DROPPED: &str = "dropped";
@@ -101,6 +105,26 @@ impl Snapshot {
             Life::Placeholder => Err(self.dropped(id)),
             Life::Working => Ok(()),
         }
+    }
+
+    /// Where the working state lies that had ended by a generation, still has its content, and is
+    /// needed by no view.
+    pub(crate) fn spent(&self, viewed: &Viewed, by: Generation) -> Result<Vec<Located>> {
+        let scan =
+            Scan::of_tiers(self, RecordKind::Entity, Span::ended_by(by).with(Working::Only), Tiers::ALL)?;
+        let reads =
+            |layout: &Layout| layout.slots_of(system::RETENTION).chain([slot::BORN, slot::UNTIL]).collect();
+        let pages = scan.prepare(reads)?.map(|page, rows| {
+            let (born, until, retention) =
+                (page.column(slot::BORN)?.ints(), page.ends_by_row()?, page.retention()?);
+            let is_spent = |row: &usize| {
+                Life::of(retention.and_then(|column| column.text(*row))) == Life::Working
+                    && until[*row] <= viewed.next(born[*row])
+            };
+            let place = |row| Located::new(page.id.run, page.start() + row);
+            Ok(rows.iter().filter(is_spent).map(place).collect::<Vec<_>>())
+        })?;
+        Ok(pages.concat())
     }
 
     /// The places that hold working state, out of some entities', and what each holds.

@@ -164,6 +164,33 @@ def test_a_stalled_sweep_cannot_delete_what_a_later_write_relies_on(s3, watched,
     assert writer.vfs.read_file("/new") == b"contents"
 
 
+def test_writers_on_disk_lose_nothing_to_sweeps_without_grace(path, home):
+    janitor, writer = home.open(grace=0), home.open(grace=0)
+    contents = [LARGE[number % 7 : number % 7 + 2**18] for number in range(40)]
+
+    def write():
+        for number, content in enumerate(contents):
+            writer.vfs.write_file("/beat", content[::-1], retention="latest-only")
+            writer.vfs.write_file(f"/{number}", content)
+            assert writer.vfs.read_file(f"/{number}") == content
+            writer.vfs.unlink(f"/{number}")
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        while not writing.done():
+            give_up(janitor)
+        writing.result()
+    give_up(janitor)
+    assert [home.read(name)[: 2**18] for name in home.sizes("blobs/")] == [contents[-1][::-1]]
+
+
+def test_a_brain_in_memory_holds_files_too():
+    with bl.open("memory://", embedder=None) as brain:
+        brain.vfs.write_file("/f", LARGE[: 9 * 2**20])
+        brain.compact()
+        assert brain.vfs.read_file("/f", offset=8 * 2**20) == LARGE[8 * 2**20 : 9 * 2**20]
+
+
 def test_a_read_whose_working_state_is_swept_starts_again(s3, watched, proxy):
     def replace():
         writer.vfs.write_file("/beat", "new", retention="latest-only")

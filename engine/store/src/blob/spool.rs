@@ -116,6 +116,13 @@ impl Store {
             bytes.extend(&trailer[beyond(range.start)..beyond(range.end)]);
             Ok(bytes.into())
         };
-        self.files.put_streamed(&file, part).map(|()| blob)
+        match self.files.put_streamed(&file, part) {
+            // A sweep may have deleted it half written. No turn then admits it, so it is written again.
+            Err(error) if error.kind() == ErrorKind::Storage && known.is_none() => {
+                self.follow(&*self.log()?, false)?;
+                if blob.begun < self.state.read().fence { Ok(blob) } else { Err(error) }
+            }
+            written => written.map(|()| blob),
+        }
     }
 }

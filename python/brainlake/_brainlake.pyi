@@ -1197,7 +1197,7 @@ class Brain(Reader):
         """Returns once `approximate=True` has an index for every large set of vectors."""
 
     def files(self) -> list[str]:
-        """The Parquet and Lance files in use, relative to the brain's folder."""
+        """The Parquet and Lance files and the blobs in use, relative to the brain's folder."""
 
     def io_stats(self) -> dict[str, int]:
         """The "requests" made of storage and the "bytes_read" since the brain was opened."""

@@ -352,7 +352,7 @@ impl Brain {
         report(py, "VerifyReport", py.released(|| self.0.verify())?)
     }
 
-    /// The Parquet and Lance files in use, relative to the brain's folder.
+    /// The Parquet and Lance files and the blobs in use, relative to the brain's folder.
     fn files(&self, py: Python<'_>) -> Outcome<Vec<String>> {
         Ok(py.released(|| self.0.files())?)
     }

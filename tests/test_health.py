@@ -109,6 +109,44 @@ def test_a_warm_handle_notices_a_lost_segment_and_its_return(brain, home):
     assert brain.health().healthy
 
 
+def test_a_lost_blob_is_named_at_once_and_a_damaged_one_by_a_repair(brain, home):
+    for number in range(3):
+        brain.vfs.write_file("/kept", bytes([number]) * 100)
+        brain.vfs.write_file("/working", bytes([number]) * 200, retention="latest-only")
+        brain.checkpoint()
+    # The blobs of working state that has ended go, and that is no damage.
+    home.open(grace=0).cleanup()
+    assert brain.health().healthy
+    lost, torn, *_ = named(brain, "blobs/")
+    spoil(home, [lost])
+    assert brain.health().check("durable-state-present").files == [lost]
+    spoil(home, [torn], "flipped")
+    touch = indexes(brain, "touch/")
+    spoil(home, touch)
+    report = home.open().repair_index()
+    assert (report.healed, report.unrepaired) == (touch, sorted([lost, torn]))
+
+
+def test_among_many_blobs_a_lost_one_is_named_once_it_is_met(path):
+    with bl.open(path, embedder=None) as brain:
+        for number in range(33):
+            brain.vfs.write_file(f"/0/{number}", b"contents")
+        # Each copy doubles the versions that name the blob.
+        for number in range(1, 8):
+            brain.vfs.mkdir(f"/{number}")
+            brain.vfs.copy(f"/{number - 1}", f"/{number}/a")
+            brain.vfs.move(f"/{number - 1}", f"/{number}/b")
+        brain.checkpoint()
+        (name,) = named(brain, "blobs/")
+        (path / name).rename(path / "aside")
+        assert brain.health().healthy
+        with pytest.raises(bl.StoreUnreadableError):
+            brain.vfs.read_file("/7" + "/a" * 7 + "/0")
+        assert brain.health().check("durable-state-present").files == [name]
+        (path / "aside").rename(path / name)
+        assert brain.health().healthy
+
+
 @on_disk
 def test_damaged_bytes_are_named_until_verify_passes_them(brain, home):
     names = named(furnish(brain), "segments/")

@@ -262,8 +262,7 @@ impl Store {
         let copy = |skipped| self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()), skipped);
         let lacks_indexes = match copy(HashSet::new()) {
             Err(error) if error.kind() == ErrorKind::StoreUnreadable && Family::derives(file_of(&error)) => {
-                let damaged = self.examine(Family::derives)?.damaged_paths();
-                copy(damaged.into_iter().filter(|path| Family::derives(path)).collect()).map(|_| true)?
+                copy(self.damaged_indexes()?).map(|_| true)?
             }
             copied => copied.map(|_| false)?,
         };

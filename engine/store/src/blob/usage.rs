@@ -13,7 +13,7 @@ use super::{Blob, BlobSpool, FOLDER};
 use crate::{
     layer::{Layer, Segment},
     manifest::Manifest,
-    parquet::FileEntry,
+    parquet::{FileEntry, PageEntry},
     snapshot::{Located, Snapshot},
     storage::cache::Key,
     store::Store,
@@ -104,6 +104,18 @@ impl Snapshot {
             }
         }
         Ok(blobs)
+    }
+
+    /// How many versions in segments name a blob. Only the segments' directories are read.
+    pub(crate) fn versions_with_blobs(&self) -> Result<usize> {
+        let mut count = 0;
+        for (_, segment) in self.segments(Entity).take_while(|_| self.catalogue().knows(system::BLOB)) {
+            for slot in segment.layout()?.slots_of(system::BLOB) {
+                let nulls = |pages: &[PageEntry]| pages.iter().map(|page| page.nulls as usize).sum::<usize>();
+                count += segment.statistics(slot)?.map_or(0, |pages| segment.rows() - nulls(pages));
+            }
+        }
+        Ok(count)
     }
 
     /// The files of the blobs in use.

@@ -88,17 +88,17 @@ impl Store {
             let mut enter = |next| interrupt::check_now().map(|()| phase = next);
 
             enter("verify")?;
-            let damaged =
-                self.examine(|path| !repair.only_providers || Family::derives(path))?.damaged_paths();
+            let damaged = self.damaged_indexes()?;
 
             enter("rebuild")?;
             let is_asked =
                 |path: &str| Family::of(path).is_some_and(|family| repair.rebuild.contains(&family));
-            let rebuilt =
-                self.rebuild(&|path| is_asked(path) || (Family::derives(path) && damaged.contains(path)))?;
+            let rebuilt = self.rebuild(&|path| is_asked(path) || damaged.contains(path))?;
 
             let mut relation_duplicates = None;
             if !repair.only_providers {
+                enter("data")?;
+                self.examine_data()?;
                 enter("relations")?;
                 relation_duplicates = unless_damaged(count())?;
                 relation_duplicates
@@ -107,10 +107,13 @@ impl Store {
             }
 
             enter("report")?;
-            let (health, in_use) = (self.health()?, BTreeSet::from_iter(self.paths()?));
+            let (health, mut healed) = (self.health()?, BTreeSet::from_iter(damaged));
+            for file in self.state.read().shelf.files() {
+                healed.remove(&file.path);
+            }
             let unrepaired: BTreeSet<String> =
                 health.checks.into_iter().flat_map(|check| check.files).collect();
-            let healed: Vec<String> = damaged.difference(&in_use).cloned().collect();
+            let healed = Vec::from_iter(healed);
             let summary = format!(
                 "repair_index complete in {} ms: {} files healed, {} still damaged",
                 began.elapsed().as_millis(),

@@ -10,9 +10,11 @@ use brainlake_sql::{Error, Result};
 
 use super::{Family, unless_damaged};
 use crate::{
+    blob,
     log::{self, Position},
     manifest,
     parquet::FileEntry,
+    snapshot::Snapshot,
     storage::{Files, Listed, Verdict, damage},
     store::Store,
 };
@@ -20,8 +22,11 @@ use crate::{
 /// An index file this small costs about as much to hash as to ask about.
 const SMALL: u64 = 128 << 10;
 
+/// No manifest lists blobs. So many are found with a few pages and a short listing, and more would take a scan.
+const FEW_BLOBS: usize = 4096;
+
 /// The files in use, each with what is known of it.
-pub(crate) struct Survey(pub Vec<(FileEntry, Verdict)>);
+pub(super) struct Survey(pub Vec<(FileEntry, Verdict)>);
 
 impl Survey {
     /// What is wrong with the files whose paths pass a test.
@@ -30,10 +35,6 @@ impl Survey {
         files
             .filter_map(|(_, verdict)| if let Verdict::Damaged(error) = verdict { Some(error) } else { None })
             .collect()
-    }
-
-    pub(crate) fn damaged_paths(&self) -> BTreeSet<String> {
-        self.damage(|_| true).into_iter().map(|error| super::file_of(error).into()).collect()
     }
 }
 
@@ -49,15 +50,29 @@ fn list_all(files: &Files, folders: &[&str]) -> Result<Vec<Listed>> {
 }
 
 impl Store {
+    /// The newest state, with the blobs in use if they are few, or a read has had trouble with one.
+    /// Damage may also hide them.
+    fn to_survey(&self) -> Result<(Snapshot, Option<Vec<FileEntry>>)> {
+        let newest = || self.state.read().snapshot();
+        let blobs = |snapshot: Snapshot| {
+            let is_due =
+                self.files.findings.doubts(blob::FOLDER) || snapshot.versions_with_blobs()? <= FEW_BLOBS;
+            is_due.then(|| snapshot.blob_files()).transpose()
+        };
+        let blobs = unless_damaged(self.retrying(|| blobs(newest())))?.flatten();
+        Ok((newest(), blobs))
+    }
+
     /// Lists the folders that hold files in use, and hashes the small indexes that it has not yet.
     pub(super) fn survey(&self) -> Result<Survey> {
         // Files are stored before the log names them, so a later listing lacks only what is lost or swept.
-        let (shelf, findings) = (Arc::clone(&self.state.read().shelf), &self.files.findings);
-        let folders: BTreeSet<&str> = shelf.files().filter_map(|file| file.path.split('/').next()).collect();
+        let ((snapshot, blobs), findings) = (self.to_survey()?, &self.files.findings);
+        let expected = || snapshot.shelf.files().chain(blobs.iter().flatten());
+        let folders: BTreeSet<&str> = expected().filter_map(|file| file.path.split('/').next()).collect();
         let listed = list_all(&self.files, &Vec::from_iter(folders))?;
         let listed: HashMap<&str, &Listed> = listed.iter().map(|file| (&*file.path, file)).collect();
         let (mut absent, mut cheap) = (HashMap::new(), Vec::new());
-        for file in shelf.files() {
+        for file in expected() {
             let cause = match listed.get(&*file.path) {
                 None => "it is missing".into(),
                 Some(found) if found.size != file.size => {
@@ -77,25 +92,40 @@ impl Store {
         if !cheap.is_empty() {
             unless_damaged(self.files.verify(&cheap))?;
         }
-        if !absent.is_empty() {
-            unless_damaged(self.confirm())?;
-        }
+        // What is absent may have gone out of use meanwhile.
+        let later = (!absent.is_empty())
+            .then(|| unless_damaged(self.confirm()).and_then(|_| self.to_survey()))
+            .transpose()?;
+        let blobs = later.as_ref().map_or(&blobs, |(_, blobs)| blobs);
         let newest = Arc::clone(&self.state.read().shelf);
-        let in_use: HashSet<&str> = newest.files().map(|file| &*file.path).collect();
-        findings.retain(|path| in_use.contains(path));
+        let files = || newest.files().chain(blobs.iter().flatten());
+        let in_use: HashSet<&str> = files().map(|file| &*file.path).collect();
+        findings.retain(|path| in_use.contains(path) || (blobs.is_none() && path.starts_with(blob::FOLDER)));
         let judged = |file: &FileEntry| {
             (file.clone(), absent.remove(&file.path).unwrap_or_else(|| findings.verdict(&file.path)))
         };
-        Ok(Survey(newest.files().map(judged).collect()))
+        Ok(Survey(files().map(judged).collect()))
     }
 
-    /// The survey, once every byte of the files whose paths pass a test has been hashed.
-    pub(crate) fn examine(&self, among: impl Fn(&str) -> bool) -> Result<Survey> {
+    /// Hashes every byte of every index, and gives the files of theirs that are damaged.
+    pub(crate) fn damaged_indexes(&self) -> Result<HashSet<String>> {
         let shelf = self.confirm().map(|()| Arc::clone(&self.state.read().shelf))?;
-        unless_damaged(
-            self.files.verify(&shelf.files().filter(|file| among(&file.path)).collect::<Vec<_>>()),
-        )?;
-        self.survey()
+        let indexes: Vec<_> = shelf.files().filter(|file| Family::derives(&file.path)).collect();
+        unless_damaged(self.files.verify(&indexes))?;
+        Ok(self
+            .survey()?
+            .damage(Family::derives)
+            .into_iter()
+            .map(|error| super::file_of(error).into())
+            .collect())
+    }
+
+    /// Hashes every byte of every file that is not derived, for the next survey to tell of.
+    pub(super) fn examine_data(&self) -> Result<()> {
+        let blobs = unless_damaged(self.read(None, Snapshot::blob_files))?.unwrap_or_default();
+        let shelf = Arc::clone(&self.state.read().shelf);
+        let data: Vec<_> = shelf.files().filter(|file| !Family::derives(&file.path)).chain(&blobs).collect();
+        unless_damaged(self.files.verify(&data)).map(drop)
     }
 
     /// Refuses if the brain could not be opened again with all that this handle knows to be committed.

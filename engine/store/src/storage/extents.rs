@@ -8,7 +8,7 @@ use object_store::ObjectStoreExt;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Files, damage};
+use super::Files;
 use crate::parquet::FileEntry;
 
 /// Reading through a gap this small costs less than another request.
@@ -51,8 +51,8 @@ impl Files {
                 self.count(0, length);
                 return Ok(bytes);
             }
-            Ok(None) => return Err(damage(path, "it is missing")),
-            Ok(Some(_)) => return Err(damage(path, "it is cut short")),
+            Ok(None) => return Err(self.findings.missed(path, "it is missing")),
+            Ok(Some(_)) => return Err(self.findings.missed(path, "it is cut short")),
             Err(failure) => failure,
         };
         Err(self
@@ -66,8 +66,10 @@ impl Files {
     pub(super) async fn check_size(&self, file: &FileEntry) -> Result<()> {
         match self.request(&file.path, async |store, path| store.head(path).await).await? {
             Some(found) if found.size == file.size => Ok(()),
-            Some(found) => Err(damage(&file.path, format!("it has {} bytes, not {}", found.size, file.size))),
-            None => Err(damage(&file.path, "it is missing")),
+            Some(found) => Err(self
+                .findings
+                .missed(&file.path, format!("it has {} bytes, not {}", found.size, file.size))),
+            None => Err(self.findings.missed(&file.path, "it is missing")),
         }
     }
 

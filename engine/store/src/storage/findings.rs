@@ -30,9 +30,11 @@ struct Finding {
     verdict: Verdict,
     /// As the last listing gave it.
     written: Option<SystemTime>,
+    /// Whether a read found it missing or of the wrong size, and no listing has said otherwise.
+    missed: bool,
 }
 
-/// Whether a file is there, and of its size, is not kept here, since a listing tells that afresh.
+/// Files of data have an entry only while they are in doubt, since there may be millions of blobs.
 #[derive(Default)]
 pub(crate) struct Findings(Mutex<HashMap<String, Finding>>);
 
@@ -42,7 +44,20 @@ impl Findings {
     }
 
     pub(super) fn sound(&self, path: &str) {
-        self.note(path, Verdict::Sound);
+        if Family::derives(path) { self.note(path, Verdict::Sound) } else { drop(self.0.lock().remove(path)) }
+    }
+
+    /// Notes a file that is missing or of the wrong size, and gives the refusal. It is no verdict,
+    /// since a listing tells that afresh.
+    pub(super) fn missed(&self, path: &str, cause: impl Display) -> Error {
+        self.0.lock().entry(path.into()).or_default().missed = true;
+        damage(path, cause)
+    }
+
+    /// Whether a read has had trouble with any file in a folder.
+    pub(crate) fn doubts(&self, folder: &str) -> bool {
+        let is_doubted = |finding: &Finding| finding.missed || matches!(finding.verdict, Verdict::Damaged(_));
+        self.0.lock().iter().any(|(path, finding)| path.starts_with(folder) && is_doubted(finding))
     }
 
     /// Notes bytes that fail their checksum, and gives the refusal.
@@ -60,7 +75,11 @@ impl Findings {
     /// known to be sound. With `cheap`, to hash it again costs too little to trust any older verdict.
     pub(crate) fn listed(&self, path: &str, written: SystemTime, cheap: bool) {
         let mut findings = self.0.lock();
+        if !Family::derives(path) && !findings.contains_key(path) {
+            return;
+        }
         let finding = findings.entry(path.into()).or_default();
+        finding.missed = false;
         let before = finding.written.replace(written);
         let was_sound = before.is_some() && matches!(finding.verdict, Verdict::Sound);
         if before != Some(written) && (cheap || was_sound) {

@@ -104,6 +104,7 @@ def test_a_line_is_the_records_dict(shop, path, out):
         "relations": 3,
         "fields": None,
         "vectors": True,
+        "content": False,
         "space": {"dimension": 2, "model": None},
     }
     by_id = {record["id"]: record for record in records}

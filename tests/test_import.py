@@ -321,6 +321,8 @@ EDITS = [
     (0, {"from": "b"}, Refused),
     (0, {"subtype": ""}, Refused),
     (0, {"visibility": "secret"}, Refused),
+    (0, {"visibility": "system"}, Refused),
+    (0, {"bytes": "AAAA"}, Refused),
     (0, {"weight": "heavy"}, Refused),
     (0, {"weight": {"$infinity": 1}}, Refused),
     (0, {"vector": [1.0]}, Refused),

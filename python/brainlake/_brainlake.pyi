@@ -666,6 +666,7 @@ class Reader:
         include_system: bool = False,
         fields: _Names | None = None,
         include_vectors: bool = False,
+        include_content: bool = False,
         limit: int | None = None,
         storage_options: _StorageOptions | None = None,
     ) -> ExportReport:
@@ -679,13 +680,14 @@ class Reader:
             ids: Only these entities. The other filters are those of `find`, and all must hold.
             fields: Only these fields, beside the id, type, subtype, visibility and creation time.
             include_vectors: Also write the vectors, and which model made them.
+            include_content: Let the filters reach files, and write their folders and contents.
             limit: The most entities that may match. It refuses, and never cuts short.
             storage_options: How to reach an s3:// URL. By default, as the brain is reached.
 
         Raises:
             ExportFieldsProjectionUnavailableError: `fields` on a View of the past or a what-if.
             ExportRowLimitExceededError: More entities match than `limit`.
-            ProjectionConflictError: `fields` came with `include_vectors`.
+            ProjectionConflictError: `fields` came with `include_vectors` or `include_content`.
         """
 
     def history_bounds(self) -> HistoryBounds:
@@ -1004,6 +1006,7 @@ class Brain(Reader):
             EntityExistsError: An id is taken.
             RelationIdentityConflictError: The brain has a relation under another id.
             ValidationRefusedError: The file is cut short or no export, or a record breaks a rule.
+            VFSError: A path is a folder in the export and not in the brain, or the reverse.
         """
 
     def declare_subtype_rule(

@@ -18,9 +18,9 @@ use crate::{
 impl Reader {
     /// Writes the entities that match, and the relations among them, to a file of JSON Lines or
     /// Parquet. The file appears only once it is whole, and `Brain.import_` reads it back.
-    #[pyo3(signature = (url, *, format = None, ids = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, include_internal = None, include_system = None, fields = None, include_vectors = None, limit = None, storage_options = None))]
+    #[pyo3(signature = (url, *, format = None, ids = None, r#where = None, r#type = None, subtype = None, service = None, connected = None, include_internal = None, include_system = None, fields = None, include_vectors = None, include_content = None, limit = None, storage_options = None))]
     #[pyo3(
-        text_signature = "($self, url, *, format=None, ids=None, where=None, type=None, subtype=None, service=None, connected=None, include_internal=False, include_system=False, fields=None, include_vectors=False, limit=None, storage_options=None)"
+        text_signature = "($self, url, *, format=None, ids=None, where=None, type=None, subtype=None, service=None, connected=None, include_internal=False, include_system=False, fields=None, include_vectors=False, include_content=False, limit=None, storage_options=None)"
     )]
     fn export<'py>(
         &self,
@@ -36,6 +36,7 @@ impl Reader {
         include_system: Given,
         fields: Given,
         include_vectors: Given,
+        include_content: Given,
         limit: Given,
         storage_options: Given,
     ) -> Outcome<Object<'py>> {
@@ -51,6 +52,7 @@ impl Reader {
             include_system,
             fields,
             include_vectors,
+            include_content,
             limit
         ];
         let (py, export) = (url.py(), parse(&given, Export::parse)?);

@@ -10,8 +10,9 @@ use arrow::array::{
     ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray, TimestampMillisecondArray,
 };
 use brainlake::{
-    Aggregate, Brain, Change, Content, Definition, ErrorKind, Find, GroupBy, IfExists, Load, Map, Metric,
-    MetricOp, Op, Options, Place, Point, Related, Select, Settings, Source, Sql, Tiers, Value, View,
+    Aggregate, Brain, Change, Content, Definition, ErrorKind, Export, ExportFormat, Find, GroupBy, IfExists,
+    Import, Load, Map, Metric, MetricOp, Op, Options, Place, Point, Related, Select, Settings, Source, Sql,
+    Tiers, Value, View,
 };
 use object_store::memory::InMemory;
 
@@ -138,4 +139,22 @@ fn it_can_be_called_from_inside_an_async_runtime() {
             .sql("SELECT * FROM entity_versions ORDER BY 1", &Sql::default())
     });
     assert_eq!(rows.unwrap().len(), 3);
+}
+
+#[test]
+fn an_export_goes_to_any_writer_and_comes_back_from_any_reader() {
+    let open = || Brain::open("memory://", Options::default()).unwrap();
+    let brain = open();
+    brain.add(Some("a"), Content::new("ticket").with("hours", 1.0)).unwrap();
+    for format in [ExportFormat::JsonLines, ExportFormat::JsonLinesGzip, ExportFormat::Parquet] {
+        let (export, mut bytes, copy) =
+            (Export { format: Some(format), ..Export::default() }, Vec::new(), open());
+        let refusal = brain.export_to(&mut bytes, &Export { limit: Some(0), ..export.clone() }).unwrap_err();
+        assert_eq!((refusal.kind(), bytes.len()), (ErrorKind::ExportRowLimitExceeded, 0));
+        assert_eq!(brain.export_to(&mut [0; 10][..], &export).unwrap_err().kind(), ErrorKind::Storage);
+
+        assert_eq!(brain.export_to(&mut bytes, &export).unwrap().bytes, bytes.len() as u64);
+        assert_eq!(copy.import_from(std::io::Cursor::new(bytes), Import::default()).unwrap().added, 1);
+        assert_eq!(copy.get("a", None).unwrap().unwrap().field("hours"), Some(&Value::Float(1.0)));
+    }
 }

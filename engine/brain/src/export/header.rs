@@ -10,8 +10,11 @@ use super::Origin;
 pub(super) const MARK: &str = "brainlake-export";
 const VERSION: u32 = 1;
 
-/// The field that says whether a record is an entity or a relation.
+/// The field that says whether a record is an entity, a relation or [`CONTENT`].
 pub(super) const KIND: &str = "system.kind";
+
+/// The kind of a record that holds a piece of a file, and whose id is the hash of the whole.
+pub(super) const CONTENT: &str = "content";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -24,6 +27,8 @@ pub(crate) struct Header {
     pub vectors: bool,
     /// The dimension and model of those.
     pub space: Option<Space>,
+    /// Whether every file comes with its folders and its contents.
+    pub content: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::{
     io::{BufRead, BufReader, Read, Write},
 };
 
+use base64::{Engine as _, prelude::BASE64_STANDARD};
 use brainlake_sql::{Error, Kind, Result, Value, limits, system};
 use brainlake_store::{
     columns::{Column, slot},
@@ -18,8 +19,8 @@ use serde::{
 };
 
 use super::{
-    Header, Origin, Records,
-    header::{ENGINE, Engine, KIND, STAMPS},
+    Header, Item, Origin,
+    header::{CONTENT, ENGINE, Engine, KIND, STAMPS},
     selection::{Page, Selection},
     sheet::Sheet,
     unwritten,
@@ -119,12 +120,21 @@ pub(super) fn write(selection: &Selection<'_>, gzip: bool, out: &mut impl Write)
         pages.iter().try_for_each(|page| encode(page, &mut text))?;
         pack(text)
     };
-    selection.pump(part, send)
+    selection.pump(part, &mut send)?;
+    selection.contents(|pieces| {
+        let mut text = String::new();
+        for (hash, bytes) in pieces {
+            text.extend(["{\"kind\":\"", CONTENT, "\",\"id\":\"", hash, "\",\"bytes\":\""]);
+            BASE64_STANDARD.encode_string(bytes, &mut text);
+            text.push_str("\"}\n");
+        }
+        send(pack(text.into())?)
+    })
 }
 
-/// A key, which is copied only if it has escapes.
+/// A string, which is copied only if it has escapes.
 #[derive(Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Reads a record, or its metadata, into the last row of a sheet.
 struct Filler<'a> {
@@ -152,7 +162,7 @@ impl<'de> Visitor<'de> for Filler<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         let Self { sheet, is_metadata, refusal } = self;
         let row = sheet.numbers.len() - 1;
-        while let Some(Key(key)) = entries.next_key()? {
+        while let Some(Borrowed(key)) = entries.next_key()? {
             let name = match &*key {
                 escaped if is_metadata && escaped.starts_with("$$") => &escaped[1..],
                 own if is_metadata => own,
@@ -164,6 +174,12 @@ impl<'de> Visitor<'de> for Filler<'_> {
                 }
                 "vector" => {
                     sheet.vectors.extend(entries.next_value::<Option<_>>()?.map(|vector| (row, vector)));
+                    continue;
+                }
+                "bytes" => {
+                    let Borrowed(text) = entries.next_value()?;
+                    sheet.bytes.pop_if(|(last, _)| *last == row);
+                    sheet.bytes.push((row, BASE64_STANDARD.decode(&*text).map_err(de::Error::custom)?));
                     continue;
                 }
                 stamp if STAMPS.iter().any(|(_, key, _)| *key == stamp) => {
@@ -186,7 +202,7 @@ impl<'de> Visitor<'de> for Filler<'_> {
 }
 
 /// Parses whole lines, which follow so many.
-fn parse(text: &[u8], before: usize, origin: &Origin) -> Result<Vec<Records>> {
+fn parse(text: &[u8], before: usize, origin: &Origin) -> Result<Vec<Item>> {
     let (mut sheet, mut refusal) = (Sheet::default(), None);
     let text = str::from_utf8(text).map_err(|cause| {
         let lines = text[..cause.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
@@ -236,7 +252,7 @@ impl Lines {
     }
 
     /// The next records, unless the file has ended.
-    pub(super) fn next(&mut self, origin: &Origin) -> Result<Option<Vec<Records>>> {
+    pub(super) fn next(&mut self, origin: &Origin) -> Result<Option<Vec<Item>>> {
         let mut chunks = Vec::new();
         for _ in 0..2 * runtime::cores() {
             let (before, mut text) = (self.lines, Vec::new());

@@ -16,10 +16,10 @@ use std::{
 };
 
 use brainlake_sql::{Arguments, Error, ErrorKind, Generation, Map, Result, Text, Value};
-use brainlake_store::{Outgoing, Snapshot};
+use brainlake_store::Outgoing;
 pub(crate) use header::Header;
 use selection::Selection;
-pub(crate) use sheet::{Origin, Records};
+pub(crate) use sheet::{Item, Origin};
 
 use crate::{
     Reader, Select,
@@ -50,6 +50,8 @@ pub struct Export {
     pub fields: Option<Vec<Text>>,
     /// Gives entities their vectors, and records the model.
     pub include_vectors: bool,
+    /// Lets the selector reach files, and gives each that it picks its folders and its contents.
+    pub include_content: bool,
     /// Refuses a selection of more entities than this.
     pub limit: Option<usize>,
     /// By default, what the file's name says, or else JSON Lines.
@@ -61,7 +63,7 @@ pub struct Export {
 pub struct ExportReport {
     /// The generation whose state it is.
     pub generation: Generation,
-    /// How many entities.
+    /// How many entities, files and folders included.
     pub entities: u64,
     /// How many relations.
     pub relations: u64,
@@ -91,6 +93,7 @@ impl Export {
             ids: given.texts("ids")?,
             fields: given.texts("fields")?,
             include_vectors: given.flag("include_vectors")?,
+            include_content: given.flag("include_content")?,
             limit: given.count("limit")?,
             format: given.choice("format", &formats)?,
         })
@@ -145,6 +148,7 @@ impl Reader {
     /// brain's files are replaced and swept meanwhile.
     fn exporting<T>(&self, export: &Export, mut write: impl FnMut(&Selection<'_>) -> Result<T>) -> Result<T> {
         check_projection(export.fields.as_deref(), "include_vectors", export.include_vectors)?;
+        check_projection(export.fields.as_deref(), "include_content", export.include_content)?;
         if export.fields.is_some()
             && let Some(pin) = self.pin()?
             && (self.is_what_if() || pin < self.store().generation()?)
@@ -157,7 +161,7 @@ impl Reader {
             return Err(Error::new(ErrorKind::ExportFieldsProjectionUnavailable, message, help)
                 .with("generation", pin));
         }
-        self.now()?.read(|snapshot: &Snapshot| write(&Selection::new(snapshot, export)?))
+        self.read(|snapshot| write(&Selection::new(self, snapshot, export)?))
     }
 
     /// Writes the selected entities, and the relations among them, to a path or an `s3://` URL. The file
@@ -198,7 +202,7 @@ pub(crate) struct Incoming {
 
 enum Body {
     Lines(lines::Lines),
-    Columnar(columnar::Columnar),
+    Columnar(Box<columnar::Columnar>),
 }
 
 impl Incoming {
@@ -208,13 +212,14 @@ impl Incoming {
         let (header, body) = if origin.has_lines {
             lines::Lines::open(file.bytes(), &origin).map(|(header, body)| (header, Body::Lines(body)))
         } else {
-            columnar::Columnar::open(file, &origin).map(|(header, body)| (header, Body::Columnar(body)))
+            columnar::Columnar::open(file, &origin)
+                .map(|(header, body)| (header, Body::Columnar(Box::new(body))))
         }?;
         Ok(Self { origin, header, body })
     }
 
     /// Gives the records a block at a time, and refuses a file that lacks some.
-    pub(crate) fn read(&mut self, mut sink: impl FnMut(Records) -> Result<()>) -> Result<()> {
+    pub(crate) fn read(&mut self, mut sink: impl FnMut(Item) -> Result<()>) -> Result<()> {
         let mut counts = [0; 2];
         loop {
             let blocks = match &mut self.body {
@@ -222,9 +227,11 @@ impl Incoming {
                 Body::Columnar(rows) => rows.next(&self.origin),
             };
             let Some(blocks) = blocks? else { return self.header.check_counts(counts, &self.origin) };
-            for records in blocks {
-                counts[records.kind as usize] += records.block.len() as u64;
-                sink(records)?;
+            for item in blocks {
+                if let Item::Records(records) = &item {
+                    counts[records.kind as usize] += records.block.len() as u64;
+                }
+                sink(item)?;
             }
         }
     }

@@ -11,20 +11,25 @@ use brainlake_store::{
 };
 
 use super::{Export, Header, header::STAMPS};
-use crate::record::project;
+use crate::{Reader, Select, record::project, vfs::Carried};
 
 /// The relations of up to so many entities are looked up, and those of more are scanned for.
 const LOOKED_UP: usize = 16_384;
 /// The rows in the first step, from which the size of the others is judged, and the most in any.
 const STEP_ROWS: (usize, usize) = (512, 131_072);
 const STEP_BYTES: usize = 12 << 20;
+/// The most of a file that one record holds.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// What rides on every projected entity.
 const ALWAYS: [&str; 4] = [system::TYPE, system::SUBTYPE, system::VISIBILITY, system::CREATED_AT];
 
 pub(super) struct Selection<'a> {
+    reader: &'a Reader,
     snapshot: &'a Snapshot,
-    export: &'a Export,
+    /// The selector, with the system tier if it is to reach files.
+    select: Select,
+    files: Option<Carried>,
     pub header: Header,
     masks: [Mask; 2],
     /// The stored names that entities are cut down to.
@@ -68,7 +73,11 @@ fn among(snapshot: &Snapshot, entities: &Mask, tiers: Tiers) -> Result<Mask> {
     }
     let candidates =
         if count <= LOOKED_UP { leaving(snapshot, entities) } else { alive(snapshot, kind, tiers) }?;
-    if count > LOOKED_UP && count == alive(snapshot, RecordKind::Entity, Tiers::ALL)?.count() {
+    // A view of the past lacks working state, but not its relations.
+    if count > LOOKED_UP
+        && !snapshot.has_working()
+        && count == alive(snapshot, RecordKind::Entity, Tiers::ALL)?.count()
+    {
         return Ok(candidates);
     }
     let names = [system::SOURCE, system::TARGET, system::VISIBILITY];
@@ -95,13 +104,21 @@ fn among(snapshot: &Snapshot, entities: &Mask, tiers: Tiers) -> Result<Mask> {
 
 impl<'a> Selection<'a> {
     /// It reads only the columns that the selector tests, and the ends of relations.
-    pub(super) fn new(snapshot: &'a Snapshot, export: &'a Export) -> Result<Self> {
+    pub(super) fn new(reader: &'a Reader, snapshot: &'a Snapshot, export: &Export) -> Result<Self> {
         let catalogue = snapshot.catalogue();
-        let mut question = export.select.bind(snapshot, &catalogue, RecordKind::Entity)?;
+        let mut select = export.select.clone();
+        select.tiers.system |= export.include_content;
+        let mut question = select.bind(snapshot, &catalogue, RecordKind::Entity)?;
         question
             .filters
             .extend(export.ids.as_ref().map(|ids| question.binder.among(system::ID, ids)).transpose()?);
-        let entities = question.scan().mask()?;
+        let (mut entities, mut files) = (question.scan().mask()?, None);
+        if export.include_content {
+            question
+                .filters
+                .push(question.binder.among(system::VISIBILITY, &[Visibility::System.name().into()])?);
+            files = Some(Carried::gather(snapshot, &mut entities, &question.scan().mask()?)?);
+        }
         let count = entities.count();
         if let Some(limit) = export.limit.filter(|limit| count > *limit) {
             let message = format!("the export would hold {count} entities, and its limit is {limit}");
@@ -122,9 +139,10 @@ impl<'a> Selection<'a> {
             relations: relations.count() as u64,
             fields: export.fields.clone(),
             vectors: export.include_vectors,
+            content: export.include_content,
             space: snapshot.space().filter(|_| export.include_vectors).map(|space| Space::clone(space)),
         };
-        Ok(Self { snapshot, export, header, masks: [entities, relations], fields })
+        Ok(Self { reader, snapshot, select, files, header, masks: [entities, relations], fields })
     }
 
     /// The stored names that records of a kind are cut down to.
@@ -138,7 +156,7 @@ impl<'a> Selection<'a> {
 
     /// A scope that holds the records of a kind, unless there are none.
     pub(super) fn scope(&self, kind: RecordKind) -> Option<Scope> {
-        let mut scope = self.export.select.scope(self.snapshot, kind);
+        let mut scope = self.select.scope(self.snapshot, kind);
         scope.types = scope.types.filter(|_| kind == RecordKind::Entity);
         scope.types.iter_mut().for_each(|types| types.sort());
         ([self.header.entities, self.header.relations][kind as usize] > 0).then_some(scope)
@@ -165,7 +183,7 @@ impl<'a> Selection<'a> {
         }
         let mut lanes = BTreeMap::new();
         for (lane, slot) in layout.keys.iter().zip(layout.key_slots()) {
-            if shows(&lane.name) && &*lane.name != system::VECTOR {
+            if shows(&lane.name) && ![system::VECTOR, system::BLOB].contains(&&*lane.name) {
                 // Spelled out, so that their weight is true.
                 lanes.insert(lane.clone(), block.column(slot)?.clone().decoded()?);
             }
@@ -214,6 +232,31 @@ impl<'a> Selection<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Hands over the contents of the files in order, a step at a time. Each piece has the hash of its whole.
+    pub(super) fn contents(&self, mut write: impl FnMut(&[(Text, Vec<u8>)]) -> Result<()>) -> Result<()> {
+        let Some(files) = &self.files else { return Ok(()) };
+        let (mut pieces, mut held) = (Vec::<(Text, Vec<u8>)>::new(), 0);
+        let task = Task::begin("Exporting files", Unit::Bytes, Some(files.bytes()));
+        files.stream(self.reader, self.snapshot, |hash, bytes| {
+            for bytes in bytes.chunks(PIECE_BYTES) {
+                match pieces
+                    .last_mut()
+                    .filter(|last| last.0 == *hash && last.1.len() + bytes.len() <= PIECE_BYTES)
+                {
+                    Some((_, piece)) => piece.extend_from_slice(bytes),
+                    None => pieces.push((Text::clone(hash), bytes.to_vec())),
+                }
+                held += hash.len() + bytes.len();
+                if held >= STEP_BYTES {
+                    write(&std::mem::take(&mut pieces))?;
+                    task.advance(std::mem::take(&mut held) as u64);
+                }
+            }
+            Ok(())
+        })?;
+        if pieces.is_empty() { Ok(()) } else { write(&pieces) }
     }
 }
 

@@ -9,7 +9,7 @@ use brainlake_sql::{
 use brainlake_store::columns::{Block, Column, Lane, Rows, slot};
 use indexmap::IndexMap;
 
-use super::header::{Engine, Form, KIND};
+use super::header::{CONTENT, Engine, Form, KIND};
 use crate::{
     load::NUMBER,
     source::{at_line, at_row},
@@ -32,11 +32,15 @@ impl Origin {
     pub(crate) fn at(&self, error: Error, number: usize) -> Error {
         match self.has_lines {
             true => at_line(error, &self.name, number),
-            false => at_row(error, number).within(&self.name).with("file", &*self.name),
+            false => self.within(at_row(error, number)),
         }
     }
 
-    /// The same, for a row of a block of [`Records`].
+    pub(crate) fn within(&self, error: Error) -> Error {
+        error.within(&self.name).with("file", &*self.name)
+    }
+
+    /// The same as [`Origin::at`], for a row of a block of [`Records`].
     pub(crate) fn at_row(&self, error: Error, block: &Block, row: usize) -> Error {
         self.at(error, block.column(NUMBER).ok().and_then(|numbers| numbers.int(row)).unwrap_or(0) as usize)
     }
@@ -51,7 +55,34 @@ pub(crate) struct Records {
     pub kind: RecordKind,
     pub block: Block,
     /// The rows that have vectors.
-    pub vectors: Vec<(usize, Vec<f32>)>,
+    vectors: Vec<(usize, Vec<f32>)>,
+}
+
+/// Some rows, each with its vector.
+type Given<'a> = Vec<(usize, &'a [f32])>;
+
+impl Records {
+    /// Some of the rows, in order, and the vectors among those.
+    pub(crate) fn part(&self, rows: Vec<u32>) -> Result<(Block, Given<'_>)> {
+        let places = self
+            .vectors
+            .iter()
+            .map(|(row, vector)| Some((rows.binary_search(&(*row as u32)).ok()?, &**vector)));
+        let vectors = places.flatten().collect();
+        Ok((some_rows(&self.block, rows)?, vectors))
+    }
+}
+
+fn some_rows(block: &Block, rows: Vec<u32>) -> Result<Block> {
+    let rows = if rows.len() == block.len() { Rows::Range(0..block.len()) } else { Rows::List(rows) };
+    block.take(&rows, 0..block.layout().slots())
+}
+
+/// What a reader gives.
+pub(crate) enum Item {
+    Records(Records),
+    /// The next piece of the contents that have a hash.
+    Content(Text, Vec<u8>),
 }
 
 #[derive(Default)]
@@ -65,6 +96,7 @@ pub(super) struct Sheet {
     /// The key after the last one, which is most often the next.
     next: usize,
     pub vectors: Vec<(usize, Vec<f32>)>,
+    pub bytes: Vec<(usize, Vec<u8>)>,
 }
 
 fn edited(message: String) -> Error {
@@ -123,29 +155,41 @@ impl Sheet {
         Block::from_fields(fixed, &rows.into_iter().map(Map::from_iter).collect::<Vec<_>>())
     }
 
-    pub(super) fn finish(mut self, origin: &Origin) -> Result<Vec<Records>> {
-        let vectors = std::mem::take(&mut self.vectors);
+    pub(super) fn finish(mut self, origin: &Origin) -> Result<Vec<Item>> {
+        let (vectors, bytes) = (std::mem::take(&mut self.vectors), std::mem::take(&mut self.bytes));
         let block = self.into_block()?;
         let (kinds, mut rows) = (block.text_lane(KIND)?, [Vec::new(), Vec::new()]);
+        let (ids, mut bytes, mut all) =
+            (block.text_lane(system::ID)?, bytes.into_iter().peekable(), Vec::new());
         for row in 0..block.len() {
+            match (kinds.text(row) == Some(CONTENT), ids.text(row), bytes.next_if(|(at, _)| *at == row)) {
+                (false, _, None) => {}
+                (true, Some(hash), Some((_, piece))) => {
+                    all.push(Item::Content(hash.into(), piece));
+                    continue;
+                }
+                _ => {
+                    let error =
+                        edited("a record of the kind \"content\", and no other, has an id and bytes".into());
+                    return Err(origin.at_row(error, &block, row));
+                }
+            }
             let Some(kind) = RecordKind::ALL.into_iter().find(|kind| kinds.text(row) == Some(kind.name()))
             else {
-                let error = edited("the record's kind is neither \"entity\" nor \"relation\"".into());
+                let error = edited("the record's kind is not \"entity\", \"relation\" or \"content\"".into());
                 return Err(origin.at_row(error, &block, row));
             };
             rows[kind as usize].push(row as u32);
         }
         let place = |(row, vector): (usize, Vec<f32>)| match rows[0].binary_search(&(row as u32)) {
             Ok(at) => Ok((at, vector)),
-            Err(_) => Err(origin.at_row(edited("a relation has no vector".into()), &block, row)),
+            Err(_) => Err(origin.at_row(edited("only an entity has a vector".into()), &block, row)),
         };
-        let (mut vectors, mut all) =
-            (vectors.into_iter().map(place).collect::<Result<Vec<_>>>()?, Vec::new());
+        let mut vectors = vectors.into_iter().map(place).collect::<Result<Vec<_>>>()?;
         for (kind, rows) in RecordKind::ALL.into_iter().zip(rows).filter(|(_, rows)| !rows.is_empty()) {
-            let rows = if rows.len() == block.len() { Rows::Range(0..block.len()) } else { Rows::List(rows) };
-            let own = block.take(&rows, 0..block.layout().slots())?;
+            let own = some_rows(&block, rows)?;
             let block = Checker { kind, block: &own, origin }.admit()?;
-            all.push(Records { kind, block, vectors: std::mem::take(&mut vectors) });
+            all.push(Item::Records(Records { kind, block, vectors: std::mem::take(&mut vectors) }));
         }
         Ok(all)
     }
@@ -242,7 +286,7 @@ impl Checker<'_> {
         }
         let tiers = lanes.entry(text_lane(system::VISIBILITY)).or_insert(Column::Absent(len));
         self.each(|row| match tiers.text(row).map(|name| (name, Visibility::from_name(name))) {
-            Some((name, None | Some(Visibility::System))) => Err(Error::data(
+            Some((name, None)) => Err(Error::data(
                 format!("the visibility cannot be {name:?}"),
                 "use \"public\" or \"internal\"",
             )),

@@ -111,7 +111,7 @@ impl<'a> Vectors<'a> {
         header: &Header,
         origin: &Origin,
         block: Block,
-        given: &[(usize, Vec<f32>)],
+        given: &[(usize, &[f32])],
     ) -> Result<Block> {
         let (mut cells, model) =
             (vec![Cell::Nothing; block.len()], header.space.as_ref().and_then(|space| space.model.as_ref()));

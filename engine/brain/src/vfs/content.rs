@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{Content, IfExists, Op, Retention, write::Embedded};
 
-const MOST_BYTES: u64 = 1_000_000_000;
+pub(super) const MOST_BYTES: u64 = 1_000_000_000;
 /// How much of a text file is its entity's `data`. Listings and moves carry it along.
 const TEXT_BYTES: u64 = 8 << 10;
 

@@ -18,6 +18,19 @@ pub(super) struct Edit<'a, 'b> {
     txn: &'a mut Txn<'b>,
 }
 
+/// The id and fields of the relation that gives a node its name in a folder.
+pub(super) fn link(folder: &str, name: &str, node: &str) -> (Text, Map) {
+    let fields: [(&str, Value); 6] = [
+        (key::NAME, name.into()),
+        (system::SOURCE, folder.into()),
+        (system::VERB, ids::CONTAINS.into()),
+        (system::TARGET, node.into()),
+        (system::VISIBILITY, Visibility::System.name().into()),
+        (system::WEIGHT, 1.0.into()),
+    ];
+    (ids::link(folder, name), Map::from_iter(fields))
+}
+
 impl Edit<'_, '_> {
     pub(super) fn stamp(&self) -> Stamp {
         self.txn.at.1
@@ -62,16 +75,9 @@ impl Edit<'_, '_> {
         fields.insert(key::PATH, path::join(folder.path(), name)?);
         fields.insert(key::NAME, name);
         fields.insert(key::PARENT, folder.entity_id());
-        let link: [(&str, Value); 6] = [
-            (key::NAME, name.into()),
-            (system::SOURCE, folder.entity_id().into()),
-            (system::VERB, ids::CONTAINS.into()),
-            (system::TARGET, id.clone().into()),
-            (system::VISIBILITY, Visibility::System.name().into()),
-            (system::WEIGHT, 1.0.into()),
-        ];
-        let node = self.txn.replace(Entity, id, fields)?;
-        self.txn.replace(Relation, &ids::link(folder.id(), name), Map::from_iter(link)).map(|_| Stat(node))
+        let (node, (link, link_fields)) =
+            (self.txn.replace(Entity, id, fields)?, link(folder.id(), name, id));
+        self.txn.replace(Relation, &link, link_fields).map(|_| Stat(node))
     }
 
     pub(super) fn create(&mut self, vacancy: &Vacancy, fields: Map) -> Result<Stat> {

@@ -3,8 +3,10 @@
 //! index can `walk` a path at any generation. Contents lie in blobs.
 
 mod attributes;
+mod carried;
 mod content;
 mod edit;
+mod graft;
 mod history;
 pub(crate) mod ids;
 mod node;
@@ -18,7 +20,9 @@ mod walk;
 
 use std::ops::Deref;
 
+pub(crate) use carried::Carried;
 pub use content::{FileContent, WriteFile};
+pub(crate) use graft::{Graft, Tree};
 pub use history::{FileHistory, FileVersion};
 pub use ids::VFS_ROOT;
 pub use node::{FileType, Stat};

@@ -40,6 +40,12 @@ pub(super) fn names(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.split('/').filter(|name| !name.is_empty())
 }
 
+/// The folder and the name of a canonical path.
+pub(super) fn split(path: &str) -> (&str, &str) {
+    let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+    (if folder.is_empty() { "/" } else { folder }, name)
+}
+
 /// What all the paths within a folder start with.
 pub(super) fn prefix(folder: &str) -> String {
     format!("{}/", folder.trim_end_matches('/'))

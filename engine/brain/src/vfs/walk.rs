@@ -59,7 +59,7 @@ impl Vacancy {
     }
 }
 
-fn node(snapshot: &Snapshot, id: &str) -> Result<Option<Stat>> {
+pub(super) fn node(snapshot: &Snapshot, id: &str) -> Result<Option<Stat>> {
     Ok(snapshot.version(Entity, id)?.filter(|version| version.is_alive()).map(Stat))
 }
 

@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 
 use super::{Blob, BlobSpool, FOLDER};
 use crate::{
-    layer::{Layer, Segment},
+    layer::{Layer, Segment, Staged},
     manifest::Manifest,
     parquet::{FileEntry, PageEntry},
     snapshot::{Located, Snapshot},
@@ -128,6 +128,13 @@ impl Turn<'_> {
     /// Whether a blob is too young for any sweep so far to have deleted it.
     pub fn admits(&self, blob: &Blob) -> bool {
         blob.begun >= self.store.state.read().fence
+    }
+}
+
+impl Staged {
+    /// Makes its commit depend on a new blob, so that a fence which passes the blob stops it.
+    pub fn depend_on(&mut self, blob: &Blob) {
+        self.begun = self.begun.min(blob.begun);
     }
 }
 

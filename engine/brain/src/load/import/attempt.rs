@@ -1,82 +1,29 @@
-//! Import: an export's records as one generation.
-//!
-//! They are spooled as a load's rows are, with no lock held. Each has its whole content, so nothing is
+//! Resolving an import against one state of the brain. Each record has its whole content, so nothing is
 //! merged: a piece is compared with what is stored, and what differs takes a [`Step`].
 
-use std::{collections::BTreeMap, io::Read, sync::Arc};
+use std::sync::Arc;
 
 use arrow::array::{Array, StringArray};
-use brainlake_sql::{Arguments, Catalogue, Error, ErrorKind, Kind, Map, RecordKind, Result, Stamp, system};
+use brainlake_sql::{Catalogue, Error, ErrorKind, RecordKind, Result, Stamp, Text, system};
 use brainlake_store::{
-    Draft, Ledger, Outside, Snapshot, Turn, VectorSpool, Versions,
-    columns::{Block, Column, Lane, NONE, slot},
+    Blob, Draft, Ledger, Snapshot, Store, Turn, Versions,
+    columns::{Block, Column, NONE, slot},
     runtime::{Task, Unit, check},
 };
+use hashbrown::HashMap;
 
-use super::{
-    LoadReport,
-    keys::{IDENTITY, Key},
-    merge::join,
-    rows::{NUMBER, REMOVES},
-    spool::Spool,
-    steps::{Step, first_breach, is_alive, supersede},
-    vectors::Vectors,
-};
+use super::{IfDifferent, Input, Spools, marks};
 use crate::{
-    Brain,
-    export::{Incoming, Origin, Records},
-    source::Opened,
-    vfs,
-    write::settle,
+    Brain, LoadReport,
+    load::{
+        keys::Key,
+        merge::join,
+        rows::REMOVES,
+        spool::Spool,
+        steps::{Step, first_breach, is_alive, supersede},
+    },
+    vfs::{self, Graft},
 };
-
-/// What an import does with a record that the brain has with other content.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum IfDifferent {
-    /// Refuses the import.
-    #[default]
-    Error,
-    /// Keeps the brain's.
-    Skip,
-    /// Takes the file's, whole.
-    Replace,
-}
-
-/// The arguments of [`Brain::import`].
-#[derive(Clone, Debug, Default)]
-pub struct Import {
-    /// For ids that the brain has, and relations that it has under other ids.
-    pub if_exists: IfDifferent,
-    /// The `meta` of the new generation.
-    pub meta: Option<Map>,
-    /// Gives the report, and writes nothing.
-    pub dry_run: bool,
-}
-
-impl Import {
-    /// Takes the arguments of the same names.
-    pub fn parse(given: &mut Arguments) -> Result<Self> {
-        let choices =
-            [("error", IfDifferent::Error), ("skip", IfDifferent::Skip), ("replace", IfDifferent::Replace)];
-        Ok(Self {
-            if_exists: given.choice("if_exists", &choices)?.unwrap_or_default(),
-            meta: given.dict("meta")?,
-            dry_run: given.flag("dry_run")?,
-        })
-    }
-}
-
-/// The file once it is read, which every attempt starts from.
-struct Input {
-    import: Import,
-    origin: Origin,
-    has_vectors: bool,
-    /// The entities and the relations, by id.
-    spools: [Spool; 2],
-    /// The relations' ids again, by [`Key`].
-    keys: Spool,
-    vectors: VectorSpool,
-}
 
 const REMEDY: &str = "pass if_exists=\"replace\" to take the file's, or \"skip\" to keep the brain's";
 
@@ -87,34 +34,32 @@ fn interned(column: Option<Column>) -> Result<(arrow::array::UInt32Array, Arc<St
     }
 }
 
-/// Each relation's id under its key.
-fn by_key(block: &Block) -> Result<Block> {
-    let [source, target, type_, subtype] = IDENTITY.map(|name| block.text_lane(name));
-    let fixed = [
-        (slot::ID, Key::column([&source?, &target?, &type_?, &subtype?])?),
-        (NUMBER, block.column(NUMBER)?.clone()),
-    ];
-    let ids = (Lane { name: system::ID.into(), kind: Kind::Str }, block.column(slot::ID)?.clone());
-    Ok(Block::assemble(block.len(), fixed, BTreeMap::from([ids])))
-}
-
 /// One try, on one state of the brain.
-struct Attempt<'a> {
+pub(super) struct Attempt<'a> {
+    store: &'a Store,
     input: &'a Input,
     base: &'a Snapshot,
     stamp: Stamp,
     report: LoadReport,
     effects: (Ledger, Catalogue),
     /// The sorted ids of each piece of entities, if there are relations to need them.
-    entities: Vec<Arc<StringArray>>,
+    entities: Option<Vec<Arc<StringArray>>>,
 }
 
-impl Attempt<'_> {
-    /// The spool of relations, with a mark on each id that must give way: the file's if it is to be
-    /// skipped, or else that of the brain's relation with the same ends, type and subtype.
-    fn relations(&self) -> Result<Spool> {
-        let Input { import, origin, keys, spools, .. } = self.input;
-        let mut spool = spools[RecordKind::Relation as usize].fork();
+impl<'a> Attempt<'a> {
+    pub(super) fn new(brain: &'a Brain, input: &'a Input, base: &'a Snapshot) -> Result<Self> {
+        let report = LoadReport {
+            generation: base.generation(),
+            skipped: input.files.skipped,
+            ..LoadReport::default()
+        };
+        let (store, stamp) = (brain.store(), brain.stamp()?);
+        Ok(Self { store, input, base, stamp, report, effects: Default::default(), entities: None })
+    }
+
+    /// Where the brain has a relation under another id, marks the one of the two that must give way.
+    fn mark_relations(&self, Spools { by_id, by_key: keys }: &mut Spools) -> Result<()> {
+        let (Input { import, origin, .. }, spool) = (self.input, &mut by_id[RecordKind::Relation as usize]);
         for piece in 0..keys.pieces() {
             let block = check().and_then(|()| keys.piece(piece))?;
             if block.is_empty() {
@@ -128,9 +73,6 @@ impl Attempt<'_> {
             };
             let mut rows = vec![NONE; keys.len()];
             for (row, key) in codes.values().iter().map(|key| *key as usize).enumerate() {
-                let [from, to, type_, _] = Key(keys.value(key)).parts();
-                vfs::ids::check_relation(from, type_, to)
-                    .map_err(|error| origin.at_row(error, &block, row))?;
                 if std::mem::replace(&mut rows[key], row as u32) != NONE {
                     let error = Error::data(format!("the file has {} twice", describe(key)), "leave one out");
                     return Err(origin.at_row(error, &block, row));
@@ -160,11 +102,9 @@ impl Attempt<'_> {
                     }
                 }
             }
-            let marks = (REMOVES, Column::Bool(vec![true; marked.len()].into()));
-            let fixed = [(slot::ID, Column::from_texts(marked.iter().map(Some))?), marks];
-            spool.push(Block::assemble(marked.len(), fixed, BTreeMap::new()))?;
+            spool.push(marks(&marked)?)?;
         }
-        spool.finish().map(|()| spool)
+        spool.finish()
     }
 
     /// Refuses a relation with an end that is neither in the file nor in the brain.
@@ -175,8 +115,9 @@ impl Attempt<'_> {
         }
         let (codes, ids) = interned(Column::intern(&ends, usize::MAX)?)?;
         // Both are in order, so one pass finds them all.
-        let first = self.entities.partition_point(|piece| piece.value(piece.len() - 1) < ids.value(0));
-        let mut in_file = self.entities[first..].iter().flat_map(|piece| piece.iter().flatten()).peekable();
+        let pieces = self.entities.as_deref().unwrap_or_default();
+        let first = pieces.partition_point(|piece| piece.value(piece.len() - 1) < ids.value(0));
+        let mut in_file = pieces[first..].iter().flat_map(|piece| piece.iter().flatten()).peekable();
         let is_elsewhere = |at: &usize| {
             while in_file.next_if(|id| *id < ids.value(*at)).is_some() {}
             in_file.peek() != Some(&ids.value(*at))
@@ -231,7 +172,6 @@ impl Attempt<'_> {
             (interned(Some(piece.column(slot::ID)?.clone()))?, piece.column(REMOVES)?.present());
         let (mut own, mut marked) = (vec![NONE; ids.len()], vec![false; ids.len()]);
         for (row, code) in codes.values().iter().map(|code| *code as usize).enumerate() {
-            vfs::ids::check_id(ids.value(code)).map_err(|error| origin.at_row(error, piece, row))?;
             if marks.value(row) {
                 marked[code] = true;
             } else if std::mem::replace(&mut own[code], row as u32) != NONE {
@@ -241,9 +181,7 @@ impl Attempt<'_> {
             }
         }
         match kind {
-            RecordKind::Entity => {
-                self.entities.extend((self.input.keys.pieces() > 0).then(|| Arc::clone(&ids)))
-            }
+            RecordKind::Entity => self.entities.iter_mut().for_each(|pieces| pieces.push(Arc::clone(&ids))),
             RecordKind::Relation => self.check_ends(piece)?,
         }
         let places = base.locate_each(kind, ids.len(), |at| Some((ids.value(at), base.generation())))?;
@@ -257,12 +195,22 @@ impl Attempt<'_> {
         let (report, mut steps) = (&mut self.report, Vec::new());
         for (code, step) in all().enumerate() {
             let (now, row, id) = (step.now as usize, step.then as usize, || ids.value(code));
+            // The file system's links are no records of the file's, and may move to other ends.
+            if kind == RecordKind::Relation && vfs::ids::is_own(id()) {
+                steps.push(step);
+                continue;
+            }
             let (count, writes) = match (import.if_exists, is_alive(&changes, step.now)) {
                 _ if step.then == NONE => (&mut report.removed, true),
                 _ if same[row] => (&mut report.unchanged, false),
-                (IfDifferent::Skip, exists) if exists || marked[code] => (&mut report.skipped, false),
+                (IfDifferent::Skip, true) => (&mut report.skipped, false),
+                (IfDifferent::Skip | IfDifferent::Error, _) if marked[code] => (&mut report.skipped, false),
                 (IfDifferent::Error, true) => {
-                    let message = format!("the {} {:?} exists, with other content", kind.name(), id());
+                    let path = block.fields(row)?.remove("path").filter(|_| vfs::ids::is_own(id()));
+                    let what = path.map_or(format!("{} {:?}", kind.name(), id()), |path| {
+                        format!("file {}", path.brief())
+                    });
+                    let message = format!("the {what} exists, with other content");
                     return Err(origin.at_row(
                         Error::new(ErrorKind::EntityExists, message, REMEDY).with("id", id()),
                         piece,
@@ -299,10 +247,34 @@ impl Attempt<'_> {
         supersede(kind, &block, &steps, (generation, self.stamp), tally).map(Some)
     }
 
-    /// Goes through the pieces, and commits them if it has the turn. `None` means that the race was lost.
-    fn run(mut self, mut turn: Option<&mut Turn<'_>>) -> Result<Option<LoadReport>> {
-        let (newest, relations) = (self.base.generation(), self.relations()?);
-        let spools = [&self.input.spools[RecordKind::Entity as usize], &relations];
+    /// Everything that is to be resolved. It stores the contents of files, if it has the turn.
+    fn gather(
+        &mut self,
+        turn: Option<&Turn<'_>>,
+        blobs: &mut HashMap<Text, Blob>,
+    ) -> Result<([Spool; 2], Vec<Blob>)> {
+        let Input { import, files, spools, .. } = self.input;
+        let (replaces, mut spools, mut graft) =
+            (import.if_exists == IfDifferent::Replace, spools.fork(), Graft::default());
+        if let Some(tree) = &files.tree {
+            graft = tree.graft(self.base, replaces)?;
+            turn.map_or(Ok(()), |turn| tree.store(&mut graft, (self.store, self.base), turn, blobs))?;
+        }
+        self.report.skipped += files.spool(&graft, self.base, replaces, &mut spools)?;
+        spools.finish()?;
+        self.mark_relations(&mut spools)?;
+        self.entities = (spools.by_id[RecordKind::Relation as usize].pieces() > 0).then(Vec::new);
+        Ok((spools.by_id, graft.fresh))
+    }
+
+    /// Goes through the pieces, and commits them if it has the turn. `None` means that the race was lost,
+    /// and then the next attempt can use the `blobs` that this one wrote.
+    pub(super) fn run(
+        mut self,
+        mut turn: Option<&mut Turn<'_>>,
+        blobs: &mut HashMap<Text, Blob>,
+    ) -> Result<Option<LoadReport>> {
+        let (newest, (spools, fresh)) = (self.base.generation(), self.gather(turn.as_deref(), blobs)?);
         let meta = self
             .input
             .import
@@ -331,75 +303,9 @@ impl Attempt<'_> {
             }
         }
         let Some(turn) = turn.filter(|_| !staged.is_empty()) else { return Ok(Some(self.report)) };
+        fresh.iter().for_each(|blob| staged[0].depend_on(blob));
         turn.stage_vectors(&mut staged, &self.input.vectors)?;
         let (tally, fields) = self.effects;
         Ok(turn.commit_load(newest, staged, Some(self.stamp), None, tally, fields)?.then_some(self.report))
-    }
-}
-
-impl Brain {
-    /// Reads back what [`Reader::export`](crate::Reader::export) wrote, from a path or URL, as one
-    /// generation. Records keep their ids and content. Each is its id's next `rev`, stamped now, and one
-    /// that the brain has already writes nothing.
-    pub fn import(
-        &self,
-        url: &str,
-        storage_options: Option<&BTreeMap<String, String>>,
-        import: Import,
-    ) -> Result<LoadReport> {
-        self.check_loadable(import.dry_run)?;
-        let found = Outside::find(url, storage_options, self.store().place())?;
-        match &found.files[..] {
-            [file] if !found.is_folder => self.import_file(Opened::new(file)?, import),
-            _ => {
-                Err(Error::argument("an export is one file, not a folder or several", "give the path of one"))
-            }
-        }
-    }
-
-    /// The same, from any reader.
-    pub fn import_from(&self, bytes: impl Read + Send + 'static, import: Import) -> Result<LoadReport> {
-        self.check_loadable(import.dry_run)?;
-        self.import_file(Opened::of_stream("the export", None, Box::new(bytes))?, import)
-    }
-
-    fn read_export(&self, file: Opened<'_>, import: Import) -> Result<Input> {
-        let mut incoming = Incoming::open(file)?;
-        let (header, origin) = (incoming.header.clone(), incoming.origin.clone());
-        if header.fields.is_some() && import.if_exists == IfDifferent::Replace {
-            let message =
-                format!("{} has only some fields of its entities, and would erase the others", origin.name);
-            return Err(Error::argument(message, "export it without fields, or pass if_exists=\"skip\""));
-        }
-        let spool = |kind| Spool::new(kind, self.store().layer_budget());
-        // Only the keys are cut as relations are: the others are all by id.
-        let (mut spools, mut keys) =
-            ([(); 2].map(|()| spool(RecordKind::Entity)), spool(RecordKind::Relation));
-        let mut vectors = Vectors::of_import(self, &header, import.dry_run)?;
-        let task = Task::begin("Reading", Unit::Rows, Some(header.entities.saturating_add(header.relations)));
-        incoming.read(|Records { kind, mut block, vectors: given }| {
-            match kind {
-                RecordKind::Entity => block = vectors.imported(&header, &origin, block, &given)?,
-                RecordKind::Relation => keys.push(by_key(&block)?)?,
-            }
-            task.advance(block.len() as u64);
-            spools[kind as usize].push(block).and_then(|()| check())
-        })?;
-        spools.iter_mut().chain([&mut keys]).try_for_each(Spool::finish)?;
-        Ok(Input { import, origin, has_vectors: header.vectors, spools, keys, vectors: vectors.spool })
-    }
-
-    fn import_file(&self, file: Opened<'_>, mut import: Import) -> Result<LoadReport> {
-        import.meta.as_mut().map_or(Ok(()), settle)?;
-        let input = self.read_export(file, import)?;
-        let attempt = |base: &Snapshot, turn: Option<&mut Turn<'_>>| {
-            let report = LoadReport { generation: base.generation(), ..LoadReport::default() };
-            let (effects, entities) = Default::default();
-            Attempt { input: &input, base, stamp: self.stamp()?, report, effects, entities }.run(turn)
-        };
-        if input.import.dry_run {
-            return self.read(|base| attempt(base, None).map(Option::unwrap_or_default));
-        }
-        self.store().write_bulk(|turn| attempt(&turn.snapshot(), Some(turn)))
     }
 }

@@ -66,6 +66,7 @@ def test_files_come_back_whole_in_one_generation(source, open_brain, file, forma
         assert sum(name.startswith("blobs/") for name in brain.files()) == 3
     brain = open_brain()
     brain.verify()
+    assert brain.health().healthy
     assert tree(brain) == tree(source)
     assert brain.vfs.read_file("/docs/link") == b"# Hello"
     assert brain.neighbors("ada", include_system=True) == [source.vfs.stat("/docs/a.md").entity_id]

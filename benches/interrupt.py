@@ -34,6 +34,8 @@ def stops(stores: Stores, wanted: Callable[[str], bool]) -> Iterator[str]:
     if stores.workload.single_commits or not wanted("Ctrl-C"):
         return
     stores.ensure_brain()
+    # A shell's background job ignores SIGINT, and the cross join would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def load() -> None:
         folder = stores.folder / "interrupted"

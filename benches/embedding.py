@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def _compare(brain: bl.Brain, peer: OnnxModel, work: str, calls: list[_Texts]) -
     return Row(work, ours, best, f"ONNX Runtime, batches of {size}", 1)
 
 
-def measure(wanted: Callable[[str], bool]) -> list[str]:
+def measure(folder: Path, wanted: Callable[[str], bool]) -> list[str]:
     """Return the parts of the report."""
     # Each is how many calls, the texts in a call, the glosses in a text, and its most words.
     shapes = {
@@ -58,7 +59,7 @@ def measure(wanted: Callable[[str], bool]) -> list[str]:
     def text(count: int, words: int | None) -> str:
         return " ".join(" ".join(rng.sample(glosses, count)).split()[:words])
 
-    with bl.open("memory://") as brain:
+    with bl.open(folder / "brain") as brain:
         rows = [
             _compare(
                 brain,

@@ -29,7 +29,7 @@ def _race(work: str, sides: list[Callable[[], object]], reset: Callable[[], None
             began = time.perf_counter()
             side()
             samples.append(time.perf_counter() - began)
-    return Row(work, median(seconds[0]), median(seconds[1]), "DuckDB", 0.5)
+    return Row(work, median(seconds[0]), median(seconds[1]), "DuckDB", 1)
 
 
 def _empty(folder: Path) -> None:

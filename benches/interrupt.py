@@ -31,7 +31,7 @@ def _worst(call: Callable[[], object], seconds: float) -> float:
 
 def stops(stores: Stores, wanted: Callable[[str], bool]) -> Iterator[str]:
     """Interrupt a load and three queries, all through their course."""
-    if stores.workload.single_commits or not wanted("Ctrl-C"):
+    if not (stores.workload.has_targets and wanted("Ctrl-C")):
         return
     stores.ensure_brain()
     # A shell's background job ignores SIGINT, and the cross join would then never end.

@@ -1,64 +1,34 @@
-"""Time `health` and `repair_index` on a brain with a long history.
+"""`health` and `repair_index`, on a copy of a brain. No peer has either."""
 
-python benches/repair.py [--versions N]
-"""
-
-import argparse
 import shutil
-import statistics
-import tempfile
-import time
-from collections.abc import Callable
-from pathlib import Path
-
-import numpy as np
-import pyarrow as pa
+from collections.abc import Callable, Iterator
 
 import brainlake as bl
+import report
+from answers import check_equal
+from stores import Stores
+from timing import medians, once
 
 
-def millis(call: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    call()
-    return 1000 * (time.perf_counter() - began)
-
-
-def build(path: Path, versions: int) -> None:
-    """Load ten versions of each id, a generation for each millisecond."""
-    rows = np.arange(versions)
-    times = pa.array(1_700_000_000_000 + rows // 10, pa.timestamp("ms", "UTC"))
-    with bl.open(path, embedder=None) as brain:
-        table = pa.table({"id": rows % (versions // 10), "t": times, "n": rows})
-        brain.load(table, id="id", time="t")
-
-
-def answers(brain: bl.Brain) -> list[list[int]]:
-    return [[version.generation for version in brain.history(str(id))] for id in range(10)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--versions", type=int, default=5_000_000)
-    versions = parser.parse_args().versions
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "brain")
-        build(path, versions)
-        with bl.open(path, embedder=None) as brain:
-            timings = {"health(), first call": millis(brain.health)}
-            timings["health(), again"] = statistics.median(millis(brain.health) for _ in range(50))
-            timings["repair_index(), nothing damaged"] = millis(brain.repair_index)
-            timings["retract_orphaned_index_ids()"] = millis(brain.retract_orphaned_index_ids)
-            expected = answers(brain)
-        shutil.rmtree(path / "touch")
-        with bl.open(path, embedder=None) as brain:
-            assert not brain.health().healthy
-            timings["repair_index(), touch/ deleted"] = millis(brain.repair_index)
-            assert brain.health().healthy
-            assert answers(brain) == expected
-    print(f"| {versions:,} versions | ms |\n| --- | --- |")
-    for work, took in timings.items():
-        print(f"| `{work}` | {took:,.2f} |")
-
-
-if __name__ == "__main__":
-    main()
+def repairs(stores: Stores, wanted: Callable[[str], bool]) -> Iterator[str]:
+    """Time the operator's calls on a sound brain, and the repair of one without its touch index."""
+    if not (stores.workload.has_targets and wanted("`health` and `repair_index`")):
+        return
+    stores.ensure_brain()
+    path = shutil.copytree(stores.brain_path, stores.folder / "repaired")
+    with bl.open(path) as brain:
+        seconds = {
+            "`health`, first call": once(brain.health),
+            "`health`, again": medians([lambda _: brain.health()], [0], range(48))[0],
+            "`repair_index`, with nothing damaged": once(brain.repair_index),
+            "`retract_orphaned_index_ids`": once(brain.retract_orphaned_index_ids),
+        }
+        expected = {entity.id: brain.history(entity.id) for entity in brain.find(limit=10)}
+    shutil.rmtree(path / "touch")
+    with bl.open(path) as brain:
+        check_equal("health without touch/", brain.health().healthy, False)
+        seconds["`repair_index`, with `touch/` deleted"] = once(brain.repair_index)
+        check_equal("repaired histories", {id: brain.history(id) for id in expected}, expected)
+    shutil.rmtree(path)
+    lines = [[work, report.duration(took)] for work, took in seconds.items()]
+    yield report.grid(["Work", "Time"], "lr", lines)

@@ -10,27 +10,28 @@ import os
 import sys
 import tempfile
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import cold
 import export
 import feed
-import graph
 import history
 import interrupt
-import late
 import reads
+import repair
 import report
 import sources
-import vfs
 import wordnet
 import writes
 from answers import DisagreementError
 from stores import Stores
 from workloads import WORKLOADS, Workload
 
-_NAMES = [*WORKLOADS, "late", "vfs", "graph", "embedding", "search", "s3"]
+# Modules that make their own data, each with a `measure(folder, wanted)`.
+_SUITES = ["late", "vfs", "graph", "embedding", "search", "s3"]
+_NAMES = [*WORKLOADS, *_SUITES]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -40,51 +41,12 @@ def _wanted(name: str, only: str, work: str) -> bool:
     return chosen
 
 
-def measure_s3(cache: Path, only: str) -> str:
-    """Return the S3 section of the report, or nothing if no row was wanted."""
-    import s3  # Here, so that the other workloads run without its peers.
-
+def measure_suite(name: str, cache: Path, only: str) -> str:
+    """Return a suite's section of the report, or nothing if no row was wanted."""
+    suite = import_module(name)  # Only now, so that the others run without this one's peers.
     with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
-        parts = s3.measure(Path(folder), partial(_wanted, "s3", only))
-    return "\n\n".join(["### s3", *parts]) if parts else ""
-
-
-def measure_late(cache: Path, only: str) -> str:
-    """Return the section on late rows, relations and reverts, or nothing if no row was wanted."""
-    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
-        parts = late.measure(Path(folder), partial(_wanted, "late", only))
-    return "\n\n".join(["### late", *parts]) if parts else ""
-
-
-def measure_vfs(cache: Path, only: str) -> str:
-    """Return the file system's section of the report, or nothing if no row was wanted."""
-    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
-        parts = vfs.measure(Path(folder), partial(_wanted, "vfs", only))
-    return "\n\n".join(["### vfs", *parts]) if parts else ""
-
-
-def measure_embedding(only: str) -> str:
-    """Return the embedding section of the report, or nothing if no row was wanted."""
-    import embedding  # Here, so that the other workloads run without tests/.
-
-    parts = embedding.measure(partial(_wanted, "embedding", only))
-    return "\n\n".join(["### embedding", *parts]) if parts else ""
-
-
-def measure_graph(cache: Path, only: str) -> str:
-    """Return the graph section of the report, or nothing if no row was wanted."""
-    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
-        parts = graph.measure(Path(folder), partial(_wanted, "graph", only))
-    return "\n\n".join(["### graph", *parts]) if parts else ""
-
-
-def measure_search(cache: Path, only: str) -> str:
-    """Return the search section of the report, or nothing if no row was wanted."""
-    import search  # Here, so that the other workloads run without its peers.
-
-    with tempfile.TemporaryDirectory(prefix="brainlake-bench-", dir=cache) as folder:
-        parts = search.measure(Path(folder), partial(_wanted, "search", only))
-    return "\n\n".join(["### search", *parts]) if parts else ""
+        parts = suite.measure(Path(folder), partial(_wanted, name, only))
+    return "\n\n".join([f"### {name}", *parts]) if parts else ""
 
 
 def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
@@ -104,6 +66,7 @@ def measure(workload: Workload, cache: Path, only: str, commits: int) -> str:
         cold.query_memory,
         reads.get,
         reads.history,
+        repair.repairs,
         history.defined,
         export.round_trips,
         partial(writes.commit, count=commits),
@@ -171,18 +134,8 @@ def main() -> None:
     print(sections[0], flush=True)
     for name in arguments.workloads:
         try:
-            if name == "s3":
-                section = measure_s3(cache, arguments.only)
-            elif name == "late":
-                section = measure_late(cache, arguments.only)
-            elif name == "vfs":
-                section = measure_vfs(cache, arguments.only)
-            elif name == "search":
-                section = measure_search(cache, arguments.only)
-            elif name == "graph":
-                section = measure_graph(cache, arguments.only)
-            elif name == "embedding":
-                section = measure_embedding(arguments.only)
+            if name in _SUITES:
+                section = measure_suite(name, cache, arguments.only)
             else:
                 section = measure(WORKLOADS[name], cache, arguments.only, arguments.commits)
         except DisagreementError as error:

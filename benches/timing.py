@@ -44,6 +44,13 @@ def medians(
     return [statistics.median(seconds) for seconds in alternate(sides, timed, len(timed) // 4)]
 
 
+def once(call: Callable[[], object]) -> float:
+    """Return the seconds of one call."""
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
 def in_new_process(call: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
     """Run a module-level function in a fresh interpreter, after that module's imports."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

@@ -1,7 +1,6 @@
 """The file system in an old brain: one file's history and a listing, beside reads and writes."""
 
 import os
-import time
 from collections.abc import Callable
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,7 +12,7 @@ import pyarrow as pa
 import brainlake as bl
 from answers import check_equal
 from report import duration, grid, verdict
-from timing import medians
+from timing import medians, once
 
 _GENERATIONS = 693_000
 _ENTRIES, _VERSIONS, _BLOB = 100, 100, 256 * 2**20
@@ -48,12 +47,6 @@ def _warm(call: Callable[[], object]) -> float:
     return medians([lambda _: call()], range(50), range(400))[0]
 
 
-def _once(call: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
-
-
 def _first(path: Path, call: Callable[[bl.Vfs], object]) -> float:
     """Time a new handle's opening and first answer."""
 
@@ -61,7 +54,7 @@ def _first(path: Path, call: Callable[[bl.Vfs], object]) -> float:
         with bl.open(path, embedder=None, read_only=True) as brain:
             call(brain.vfs)
 
-    return median(_once(ask) for _ in range(5))
+    return median(once(ask) for _ in range(5))
 
 
 def _reads(path: Path, written: list[int]) -> list[list[str]]:
@@ -115,10 +108,10 @@ def _transfers(path: Path, plain: Path, size: int) -> list[list[str]]:
             range(2000, 2200),
         )
         write = [
-            _once(lambda: vfs.write_file("/large", large)),
-            _once(lambda: _write_synced(plain / "large", large)),
+            once(lambda: vfs.write_file("/large", large)),
+            once(lambda: _write_synced(plain / "large", large)),
         ]
-        read = [_once(lambda: vfs.read_file("/large")), _once((plain / "large").read_bytes)]
+        read = [once(lambda: vfs.read_file("/large")), once((plain / "large").read_bytes)]
         check_equal("a large file", vfs.read_file("/large") == large, True)
     works = {"Write 1 kB": small, f"Write {size >> 20} MiB": write, f"Read {size >> 20} MiB": read}
     return [[work, *map(duration, seconds)] for work, seconds in works.items()]

@@ -98,7 +98,11 @@ def test_every_scalar_of_the_engine_can_be_addressed(place):
     shared = {"subtype": "s", "confidence": 0.5, "weight": 0.25, "service": "v", "createdBy": "me"}
     for name, value in (shared | {"id": "a", "type": "t"}).items():
         assert found(brain, {f"system.{name}": value}) == ["a"]
-    for name, value in {"visibility": "public", "createdAt": second(1), "updatedAt": second(1)}.items():
+    for name, value in {
+        "visibility": "public",
+        "createdAt": second(1),
+        "updatedAt": second(1),
+    }.items():
         assert found(brain, {f"system.{name}": value}) == ["a", "b"]
     ends = {"verb": "t", "sourceId": "a", "targetId": "b", "visibility": "public"}
     for name, value in (shared | ends | {"createdAt": second(2), "updatedAt": second(2)}).items():
@@ -109,7 +113,9 @@ def test_every_scalar_of_the_engine_can_be_addressed(place):
 def test_a_relations_projection_reaches_its_data_and_evidence(place):
     brain = place(
         lambda b: b.add(id="a"),
-        lambda b: b.relate("a", "a", data="why", evidence={"method": "explicit"}, metadata={"n": 1}),
+        lambda b: b.relate(
+            "a", "a", data="why", evidence={"method": "explicit"}, metadata={"n": 1}
+        ),
     )
     (data,) = brain.related(node="a", fields=["system.data"])
     (evidence,) = brain.related(node="a", fields=["system.evidence", "n"])

@@ -14,6 +14,7 @@ pub(crate) use write::Vfs;
 use crate::{
     brain::items,
     errors::{Failure, Outcome},
+    gil::Release,
     python_side,
     reader::Reader,
     tables::Results,
@@ -49,7 +50,7 @@ fn bytes(file: &OpenFile, offset: u64, length: Option<u64>) -> brainlake::Result
     Python::attach(|py| {
         let mut read = Ok(0);
         let bytes = PyBytes::new_with(py, file.available(offset, length) as usize, |buffer| {
-            read = py.detach(|| file.read_at(offset, buffer));
+            read = py.released(|| file.read_at(offset, buffer));
             Ok(())
         });
         read.map(|_| bytes.map(Bound::unbind))

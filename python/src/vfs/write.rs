@@ -9,6 +9,7 @@ use super::{VfsReader, path_of};
 use crate::{
     brain::Brain,
     errors::Outcome,
+    gil::Release,
     python_side,
     values::{DATA, Given, Object, from_python, gather, instant, name_of, named, parse},
 };
@@ -55,11 +56,11 @@ struct Draft {
 #[pymethods]
 impl Draft {
     fn push(&mut self, py: Python<'_>, bytes: &[u8]) -> Outcome<()> {
-        Ok(py.detach(|| self.content.push(bytes))?)
+        Ok(py.released(|| self.content.push(bytes))?)
     }
 
     fn commit(&self, py: Python<'_>) -> Outcome<()> {
-        Ok(py.detach(|| self.brain.vfs().write_content(&self.content, &self.options))?)
+        Ok(py.released(|| self.brain.vfs().write_content(&self.content, &self.options))?)
     }
 }
 
@@ -71,7 +72,7 @@ impl Vfs {
         change: impl FnOnce(brainlake::Vfs<'_>, &str) -> brainlake::Result<()> + Send,
     ) -> Outcome<()> {
         let (py, path) = (path.py(), path_of(path)?);
-        Ok(py.detach(|| change(self.0.vfs(), &path))?)
+        Ok(py.released(|| change(self.0.vfs(), &path))?)
     }
 
     fn draft(&self, path: &Object<'_>, options: WriteFile) -> Outcome<Draft> {

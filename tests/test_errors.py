@@ -24,18 +24,28 @@ REFUSALS = {
 }
 OTHERS = [
     "CeremonyInProgressError",
+    "CeremonyReadOnlyError",
+    "CeremonyUnavailableError",
     "ClosedError",
     "CommitUnknownError",
+    "ExportFieldsProjectionUnavailableError",
+    "ExportRowLimitExceededError",
     "FormatTooNewError",
     "GenerationCompactedError",
+    "MetadataIndexNotReadyError",
     "ModelUnavailableError",
     "PersistAbortedError",
+    "ProjectionConflictError",
     "ReadOnlyError",
     "RelationIdentityConflictError",
+    "RepairStoppedError",
     "SnapshotTargetExistsError",
     "StorageError",
     "StoreNotFoundError",
     "StoreUnreadableError",
+    "TimeIndexNotReadyError",
+    "VFSError",
+    "WorkingStateHasNoHistoryError",
 ]
 
 

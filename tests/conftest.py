@@ -4,6 +4,7 @@ A test that asks for a brain runs on both back ends, unless it also asks for the
 """
 
 import os
+import signal
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
@@ -19,6 +20,11 @@ pytest.register_assert_rewrite("churn", "stories")
 
 # On S3 only `split` runs: it has the log and segments both, and each case there costs more.
 PLACEMENTS = [("disk", "log"), ("disk", "segment"), ("disk", "split"), ("s3", "split")]
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and a test of Ctrl-C would then wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

@@ -232,6 +232,16 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(open_brain, home, path
     assert [file.read_text() for file in out.parent.iterdir()] == ["last week's"]
 
 
+def test_an_export_never_replaces_one_of_the_brains_files(brain, home):
+    brain.add(id="a")
+    brain.checkpoint()
+    for file in brain.files():
+        with refused(brain, bl.BadQueryParameterError, "own files"):
+            brain.export(f"{home.url}/{file}")
+    brain.export(f"{home.url}/beside.jsonl")
+    assert brain.verify().generation == 1
+
+
 def test_a_place_that_cannot_hold_a_file_is_refused(shop, path, out):
     folder = out.parent
     for url in (

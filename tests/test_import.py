@@ -356,6 +356,16 @@ def test_an_edited_record_is_held_to_what_add_takes(pair, fresh, file):
         pair.import_(file, if_exists="replace")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_export_that_an_editor_saved_again_is_taken(pair, fresh, tmp_path, encoding):
+    file = tmp_path / "saved.jsonl"
+    pair.export(file)
+    file.write_bytes(f"\n{file.read_text()}".replace("\n", "\r\n\r\n").encode(encoding))
+    copy = fresh()
+    copy.import_(file)
+    assert state(copy) == state(pair)
+
+
 def test_a_sound_edit_is_taken(pair, fresh, file):
     def change(records):
         del records[0], records[0]["visibility"]

@@ -87,6 +87,10 @@ impl VfsReader {
 
 #[pymethods]
 impl VfsReader {
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!("{}.vfs", self.0.bind(py).repr()?))
+    }
+
     /// A file's bytes, or with an `encoding` its text. `as_of` follows the path as it was then.
     #[pyo3(signature = (path, *, as_of = None, encoding = None, offset = None, length = None))]
     #[pyo3(text_signature = "($self, path, *, as_of=None, encoding=None, offset=0, length=None)")]

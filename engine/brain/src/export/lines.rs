@@ -25,7 +25,7 @@ use super::{
     sheet::Sheet,
     unwritten,
 };
-use crate::source::{Bytes, unreadable};
+use crate::source::{Bytes, text_of, unreadable};
 
 /// How much text one core parses at a time.
 const CHUNK_BYTES: usize = 2 << 20;
@@ -236,10 +236,12 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn open(bytes: Bytes, origin: &Origin) -> Result<(Header, Self)> {
-        let (mut lines, mut first) =
-            (Self { text: BufReader::with_capacity(256 << 10, bytes), lines: 0 }, Vec::new());
-        lines.read(&mut first, limits::RECORD.most, origin)?;
-        Ok((Header::decode(first.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&first), origin)?, lines))
+        let text = BufReader::with_capacity(256 << 10, Box::new(text_of(bytes, None)) as Bytes);
+        let (mut lines, mut first) = (Self { text, lines: 0 }, Vec::new());
+        while lines.read(&mut first, limits::RECORD.most, origin)? > 0 && first.trim_ascii().is_empty() {
+            first.clear();
+        }
+        Ok((Header::decode(&first, origin)?, lines))
     }
 
     /// Appends a line, or as much of it as is allowed, and gives its length.

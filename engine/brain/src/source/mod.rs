@@ -77,7 +77,7 @@ pub(crate) fn unreadable(what: &str, cause: &(dyn std::error::Error + 'static)) 
 }
 
 /// UTF-8, without a byte-order mark. What is meant to be UTF-8 already is passed on unchecked.
-fn text_of(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
+pub(crate) fn text_of(bytes: impl Read, encoding: Option<&'static Encoding>) -> impl Read {
     let mut builder = DecodeReaderBytesBuilder::new();
     builder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
 }

@@ -14,7 +14,11 @@ use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart, path::Path};
 use tempfile::NamedTempFile;
 
 use super::{Place, failed, s3::Bucket};
-use crate::runtime::{self, interrupt};
+use crate::{
+    blob, layer, log, manifest,
+    runtime::{self, interrupt},
+    search, tally,
+};
 
 /// S3 takes 10,000 parts at most, so this allows 160 GiB.
 const PART: usize = 16 << 20;
@@ -43,23 +47,39 @@ fn unfit(why: impl std::fmt::Display) -> Error {
     Error::argument(format!("no file can be written there: {why}"), help)
 }
 
+/// Refuses a target among a brain's own files, any of which it could replace.
+fn check_outside(target: impl AsRef<std::path::Path>, brain: impl AsRef<std::path::Path>) -> Result<()> {
+    let (target, brain) = (target.as_ref(), brain.as_ref());
+    let others = [log::FOLDER, manifest::FOLDER, tally::FOLDER, blob::FOLDER];
+    let mut folders = layer::FOLDERS.into_iter().chain(search::FOLDERS).chain(others);
+    match folders.any(|folder| target.starts_with(brain.join(folder))) {
+        true => Err(Error::argument(
+            format!("{} is among the brain's own files", target.display()),
+            "give a place outside it",
+        )),
+        false => Ok(()),
+    }
+}
+
 impl Outgoing {
     /// A bucket is reached with `options`, or else as `brain` is.
     pub fn create(url: &str, options: Option<&BTreeMap<String, String>>, brain: &Place) -> Result<Self> {
         match url.split_once("://") {
-            Some(("s3", rest)) => Upload::new(rest, options.unwrap_or(&brain.options(true)))
-                .map(|upload| Self(To::Bucket(Box::new(upload)))),
+            Some(("s3", rest)) => {
+                let upload = Upload::new(rest, options.unwrap_or(&brain.options(true)))?;
+                check_outside(url, brain.to_string()).map(|()| Self(To::Bucket(Box::new(upload))))
+            }
             _ if options.is_some() => {
                 Err(Error::argument("storage_options apply only to an s3:// URL", "leave them out"))
             }
             _ => match Place::parse(url, &BTreeMap::new()) {
-                Ok(Place::Folder(path)) if !url.ends_with('/') => Self::on_disk(path),
+                Ok(Place::Folder(path)) if !url.ends_with('/') => Self::on_disk(path, brain),
                 _ => Err(unfit("it is not the path of a file, nor a URL that can be written")),
             },
         }
     }
 
-    fn on_disk(path: PathBuf) -> Result<Self> {
+    fn on_disk(path: PathBuf, brain: &Place) -> Result<Self> {
         // A link keeps pointing at the file, and a file that is replaced keeps its permissions.
         let path = fs::canonicalize(&path).unwrap_or(path);
         let permissions = match fs::metadata(&path) {
@@ -69,6 +89,11 @@ impl Outgoing {
         };
         let folder = path.parent().filter(|folder| folder.is_dir());
         let folder = folder.ok_or_else(|| unfit(format_args!("{} has no folder", path.display())))?;
+        if let Place::Folder(root) = brain
+            && let (Ok(folder), Ok(root)) = (fs::canonicalize(folder), fs::canonicalize(root))
+        {
+            check_outside(folder, root)?;
+        }
         let file =
             tempfile::Builder::new().prefix(".brainlake-").permissions(permissions).tempfile_in(folder);
         Ok(Self(To::Disk(file.map_err(|cause| failed(path.display(), cause))?, path)))

@@ -52,7 +52,10 @@ impl<'a> Query<'a> {
     #[inline]
     pub(super) fn candidates(&self, page: &EdgePage) -> impl Iterator<Item = usize> {
         let generation = self.snapshot.stored();
-        page.rows(&self.parts).filter(move |row| {
+        let rows = page.rows(&self.parts);
+        // The other ends are read next. Touching them now overlaps that wait with the one for the listings.
+        std::hint::black_box(rows.clone().next().and_then(|row| page.others.text(row)?.bytes().next()));
+        rows.filter(move |row| {
             let listing = &page.listings[*row];
             (listing.born..listing.until).contains(&generation) && self.tiers.includes(listing.visibility)
         })

@@ -40,7 +40,7 @@ pub(super) struct Keys {
     keys: StringArray,
     /// Where each key's rows start, and where the last one's end.
     starts: Vec<u32>,
-    table: HashTable<u16>,
+    table: HashTable<KeySlot>,
 }
 
 pub(crate) struct IndexPage {
@@ -49,8 +49,22 @@ pub(crate) struct IndexPage {
     ends: Column,
 }
 
-fn hash(key: &str) -> u64 {
-    FixedState::default().hash_one(key.as_bytes())
+/// Where a key's text and its rows lie. With both here, a look-up waits for memory once for the two.
+#[derive(Clone, Copy)]
+struct KeySlot {
+    text: [u32; 2],
+    rows: [u16; 2],
+}
+
+impl KeySlot {
+    #[inline]
+    fn key<'a>(&self, keys: &'a StringArray) -> &'a [u8] {
+        &keys.value_data()[self.text[0] as usize..self.text[1] as usize]
+    }
+}
+
+fn hash(key: &[u8]) -> u64 {
+    FixedState::default().hash_one(key)
 }
 
 /// The first of `0..len` that is not `before`.
@@ -73,20 +87,21 @@ impl Keys {
         starts.push(heads.len() as u32);
         let mut table = HashTable::with_capacity(keys.len());
         for at in 0..keys.len() {
-            table.insert_unique(hash(keys.value(at)), at as u16, |at| hash(keys.value(usize::from(*at))));
+            let text = [at, at + 1].map(|at| keys.value_offsets()[at] as u32);
+            let slot = KeySlot { text, rows: [at, at + 1].map(|at| starts[at] as u16) };
+            table.insert_unique(hash(slot.key(&keys)), slot, |slot| hash(slot.key(&keys)));
         }
         Ok(Self { keys, starts, table })
     }
 
     pub(super) fn weight(&self) -> usize {
-        self.keys.get_buffer_memory_size() + 12 * self.keys.len()
+        self.keys.get_buffer_memory_size() + 4 * self.starts.len() + self.table.allocation_size()
     }
 
     #[inline]
     pub(super) fn rows(&self, key: &str) -> Range<usize> {
-        let at = self.table.find(hash(key), |at| self.keys.value(usize::from(*at)) == key);
-        at.map(|at| usize::from(*at))
-            .map_or(0..0, |at| self.starts[at] as usize..self.starts[at + 1] as usize)
+        let slot = self.table.find(hash(key.as_bytes()), |slot| slot.key(&self.keys) == key.as_bytes());
+        slot.map_or(0..0, |slot| slot.rows[0].into()..slot.rows[1].into())
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io,
+    io::{self, Write},
     os::unix::fs::FileExt,
     path::PathBuf,
     sync::{
@@ -29,6 +29,9 @@ use crate::storage::{Files, failed};
 
 /// Files start small and double, so a small brain stays small and a busy one rarely rotates.
 const SPARE: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 20;
+/// Zeros are written so many at a time. Linux caches a large write as one unit, all of whose blocks
+/// each later commit would have to go through.
+const PIECE: usize = 16 << 10;
 
 /// Half the promised window, which leaves the other half for the sync.
 const WINDOW: Duration = Duration::from_millis(10);
@@ -190,9 +193,10 @@ impl LocalLog {
         }
         let (mut cursor, bytes) =
             Cursor::create(position, records, spare.clamp(*SPARE.start(), *SPARE.end()));
-        let file =
+        let mut file =
             OpenOptions::new().read(true).write(true).create(true).truncate(true).open(self.staging())?;
-        file.write_all_at(&bytes, 0)?;
+        let (used, zeros) = bytes.split_at((cursor.offset as usize).next_multiple_of(PIECE).min(bytes.len()));
+        std::iter::once(used).chain(zeros.chunks(PIECE)).try_for_each(|piece| file.write_all(piece))?;
         file.sync_all()?;
         cursor.source = Source::Disk(Arc::new(file));
         Ok(cursor)

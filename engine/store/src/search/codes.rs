@@ -82,7 +82,12 @@ impl Probe {
                 place: impl Fn(usize) -> usize,
                 visit: impl FnMut(usize, f32, f32),
             ) {
-                probe.scan_by(|code, probe, next| dot_avx2(code, probe, next), codes, count, place, visit);
+                use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+                let dot = |code: &[i8], values: &[i16], next: usize| {
+                    _mm_prefetch::<_MM_HINT_T0>(codes.bounds.as_ptr().wrapping_add(next).cast());
+                    dot_avx2(code, values, codes.bytes.as_ptr().wrapping_add(next * values.len()))
+                };
+                probe.scan_by(dot, codes, count, place, visit);
             }
             // SAFETY: the processor has AVX2.
             return unsafe { wide(self, codes, count, place, visit) };
@@ -90,11 +95,11 @@ impl Probe {
         self.scan_by(|code, probe, _| dot(code, probe), codes, count, place, visit);
     }
 
-    /// `dot` is also told of a code that will be wanted soon.
+    /// `dot` is also told the place of a code that will be wanted soon.
     #[inline(always)]
     fn scan_by(
         &self,
-        dot: impl Fn(&[i8], &[i16], *const i8) -> i32,
+        dot: impl Fn(&[i8], &[i16], usize) -> i32,
         codes: &Codes,
         count: usize,
         place: impl Fn(usize) -> usize,
@@ -106,7 +111,7 @@ impl Probe {
         for number in 0..count {
             let (at, next) = (place(number), place((number + ahead).min(count - 1)));
             let ([scale, error], code) = (codes.bounds[at], &codes.bytes[at * dimension..][..dimension]);
-            let sum = dot(code, &self.values, codes.bytes.as_ptr().wrapping_add(next * dimension));
+            let sum = dot(code, &self.values, next);
             visit(number, sum as f32 * self.step * scale, error + self.error * (1.0 + error) + SLACK);
         }
     }

@@ -50,14 +50,22 @@ impl<'a> Run<'a> {
         &links[start..end]
     }
 
-    /// Those of some links that count. A filter's verdicts cannot be foreseen, so nothing branches on them.
+    /// Those of some links that count. A filter's verdicts cannot be foreseen, so they are gathered
+    /// into words, with no branch or store that depends on one.
     fn counting(&self, links: &[(u32, u32)]) -> Vec<(u32, u32)> {
-        let (mut kept, mut count) = (links.to_vec(), 0);
-        for link in links {
-            kept[count] = *link;
-            count += usize::from(self.allowed.has(link.1));
+        let mut kept = Vec::with_capacity(links.len());
+        for links in links.chunks(64) {
+            let verdict = |word: u64, link: &(u32, u32)| word << 1 | u64::from(self.allowed.has(link.1));
+            let mut word = links.iter().rev().fold(0, verdict);
+            if word == u64::MAX {
+                kept.extend_from_slice(links);
+                continue;
+            }
+            while word != 0 {
+                kept.push(links[word.trailing_zeros() as usize]);
+                word &= word - 1;
+            }
         }
-        kept.truncate(count);
         kept
     }
 

@@ -39,12 +39,12 @@ struct Stored(i64, Vec<(usize, i128)>, Vec<(usize, i128)>, Vec<(Item, i64)>);
 
 #[inline(always)]
 fn each(values: &dyn Array, mut visit: impl FnMut(usize)) {
-    match values.logical_nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => nulls.valid_slices().for_each(|(start, end)| (start..end).for_each(&mut visit)),
-        None => {
-            for row in 0..values.len() {
-                visit(row);
-            }
+    let nulls = values.logical_nulls();
+    let whole = nulls.is_none().then_some((0, values.len()));
+    // With only this one call of it, `visit` is inlined.
+    for (start, end) in nulls.iter().flat_map(|nulls| nulls.valid_slices()).chain(whole) {
+        for row in start..end {
+            visit(row);
         }
     }
 }
@@ -81,13 +81,18 @@ impl Measure {
     /// Puts each value that is not null in its cell or, with a `sign` of -1, takes it out.
     pub fn add(&mut self, values: &ArrayRef, cells: &[usize], sign: i64) -> Result<()> {
         let counts = &mut self.counts[..];
-        each(values, |row| counts[cells[row]] += sign);
         let floats = values.as_primitive_opt::<Float64Type>().map(|floats| &floats.values()[..]);
+        if let (MetricOp::Sum | MetricOp::Avg, Some(floats)) = (self.op, floats) {
+            // Neighbours often share a cell, and in one loop the two wait for it together.
+            each(values, |row| {
+                counts[cells[row]] += sign;
+                self.sums.add(cells[row], floats[row], sign);
+            });
+            return Ok(());
+        }
+        each(values, |row| counts[cells[row]] += sign);
         match (self.op, floats) {
             (MetricOp::Count, _) => {}
-            (MetricOp::Sum | MetricOp::Avg, Some(floats)) => {
-                each(values, |row| self.sums.add(cells[row], floats[row], sign))
-            }
             (MetricOp::Stddev | MetricOp::Variance, Some(floats)) => each(values, |row| {
                 self.sums.add(cells[row], floats[row], sign);
                 self.squares.add_square(cells[row], floats[row], sign);

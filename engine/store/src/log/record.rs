@@ -1,23 +1,10 @@
 //! What the log's records say, and their bytes.
 //!
-//! A record is a length, a JSON header and, for a commit, an Arrow record batch of its facts and
-//! the floats of its new vectors.
+//! A record is a JSON header and, for a commit, its facts and the floats of its new vectors. Facts lie
+//! row by row, since most commits have one.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-};
+use std::sync::Arc;
 
-use arrow::{
-    array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray},
-    buffer::Buffer,
-    datatypes::{DataType, Field, Int64Type, Schema, SchemaRef},
-    error::ArrowError,
-    ipc::{
-        self, MetadataVersion,
-        writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions},
-    },
-};
 use brainlake_sql::{Catalogue, Change, Error, Generation, Map, RecordKind, Result, Stamp, Text, Version};
 use serde::{Deserialize, Serialize};
 
@@ -154,17 +141,8 @@ impl Notice {
     }
 }
 
-const INTS: [&str; 6] = ["kind", "change", "rev", "createdAt", "updatedAt", "ends"];
-
-static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
-    let texts = ["id", "fields"].map(|name| Field::new(name, DataType::Utf8, false));
-    Arc::new(Schema::new(
-        texts
-            .into_iter()
-            .chain(INTS.map(|name| Field::new(name, DataType::Int64, false)))
-            .collect::<Vec<_>>(),
-    ))
-});
+/// The bytes of a fact's six ints.
+const INTS: usize = 6 * 8;
 
 /// Appends a part: its length, its bytes, and padding to a multiple of eight.
 fn put_part(out: &mut Vec<u8>, part: &[u8]) {
@@ -173,13 +151,13 @@ fn put_part(out: &mut Vec<u8>, part: &[u8]) {
     out.resize(out.len().next_multiple_of(8), 0);
 }
 
-fn get_part<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], ArrowError> {
+fn get_part<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], &'static str> {
     let split = || {
         let (length, rest) = bytes.split_first_chunk()?;
         let length = usize::try_from(u64::from_le_bytes(*length)).ok()?;
         Some((rest.get(..length)?, rest.get(length.next_multiple_of(8)..)?))
     };
-    let (part, rest) = split().ok_or_else(|| ArrowError::IpcError("a record ends early".into()))?;
+    let (part, rest) = split().ok_or("a record ends early")?;
     *bytes = rest;
     Ok(part)
 }
@@ -189,32 +167,21 @@ impl Record {
         let mut out = Vec::with_capacity(1024);
         put_part(&mut out, &serde_json::to_vec(self).map_err(Error::internal)?);
         let Self::Commit(Batch { facts, vectors, .. }) = self else { return Ok(out) };
-        let fields: Vec<String> = facts.iter().map(|fact| fact.version.fields.to_tagged()).collect();
-        brainlake_sql::limits::COMMIT
-            .check(fields.iter().zip(facts).map(|(json, fact)| json.len() + fact.version.id.len()).sum())?;
-        let ints = |read: fn(&Fact) -> i64| {
-            Arc::new(Int64Array::from_iter_values(facts.iter().map(read))) as ArrayRef
-        };
-        let columns = vec![
-            Arc::new(StringArray::from_iter_values(facts.iter().map(|fact| &fact.version.id))),
-            Arc::new(StringArray::from_iter_values(fields)),
-            ints(|fact| fact.kind as i64),
-            ints(|fact| fact.version.change as i64),
-            ints(|fact| fact.version.rev),
-            ints(|fact| fact.version.created_at),
-            ints(|fact| fact.version.updated_at),
-            ints(|fact| fact.ends.unwrap_or(0)),
-        ];
-        let batch = RecordBatch::try_new(Arc::clone(&SCHEMA), columns)?;
-        let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
-        let (_, encoded) = IpcDataGenerator::default().encode(
-            &batch,
-            &mut DictionaryTracker::new(false),
-            &options,
-            &mut Default::default(),
-        )?;
-        put_part(&mut out, &encoded.ipc_message);
-        put_part(&mut out, &encoded.arrow_data);
+        out.extend(((facts.len() * INTS) as u64).to_le_bytes());
+        for Fact { kind, version, ends } in facts {
+            let Version { change, rev, created_at, updated_at, .. } = **version;
+            for int in [*kind as i64, change as i64, rev, created_at, updated_at, ends.unwrap_or(0)] {
+                out.extend(int.to_le_bytes());
+            }
+        }
+        let mut size = 0;
+        for Fact { version, .. } in facts {
+            let fields = version.fields.to_tagged();
+            size += version.id.len() + fields.len();
+            brainlake_sql::limits::COMMIT.check(size)?;
+            put_part(&mut out, version.id.as_bytes());
+            put_part(&mut out, fields.as_bytes());
+        }
         vectors.iter().for_each(|vector| put_part(&mut out, vector.bytes()));
         Ok(out)
     }
@@ -222,22 +189,11 @@ impl Record {
     pub(crate) fn decode(mut bytes: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {
         let mut record = serde_json::from_slice(get_part(&mut bytes)?)?;
         let Self::Commit(commit) = &mut record else { return Ok(record) };
-        let message = ipc::root_as_message(get_part(&mut bytes)?).map_err(|cause| cause.to_string())?;
-        let header = message.header_as_record_batch().ok_or("a commit holds no record batch")?;
-        let body = Buffer::from(get_part(&mut bytes)?);
-        let batch = ipc::reader::read_record_batch(
-            &body,
-            header,
-            Arc::clone(&SCHEMA),
-            &HashMap::new(),
-            None,
-            &MetadataVersion::V5,
-        )?;
-        let [ids, fields] = [0, 1].map(|at| batch.column(at).as_string::<i32>());
-        for row in 0..batch.num_rows() {
+        for ints in get_part(&mut bytes)?.as_chunks::<INTS>().0 {
             let [kind, change, rev, created_at, updated_at, ends] =
-                std::array::from_fn(|at| batch.column(at + 2).as_primitive::<Int64Type>().value(row));
-            let (id, fields) = (ids.value(row).into(), serde_json::from_str(fields.value(row))?);
+                std::array::from_fn(|at| i64::from_le_bytes(ints.as_chunks().0[at]));
+            let id = str::from_utf8(get_part(&mut bytes)?)?.into();
+            let fields = serde_json::from_slice(get_part(&mut bytes)?)?;
             let version = Arc::new(Version {
                 id,
                 born: commit.generation,

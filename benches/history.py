@@ -83,15 +83,16 @@ def lookup(stores: Stores, wanted: Callable[[str], bool]) -> Iterator[Row]:
     duckdb, measure = stores.duckdb, stores.workload.roles.measure
     ids = duckdb.sql("SELECT DISTINCT id FROM versions ORDER BY id").to_arrow_table()["id"]
     # The peer joins on its own generations, and so is spared the step from a time to one.
-    stamps = stores.brain.sql("SELECT timestamp FROM commits ORDER BY generation").to_arrow()[0]
+    # An instant means the newest of the generations that share it.
+    newest = "SELECT timestamp, max(generation) FROM commits GROUP BY 1 ORDER BY 1"
+    stamps, generations = stores.brain.sql(newest).to_arrow().columns
 
     def events(seed: int) -> pa.Table:
         rng = np.random.default_rng(seed)
         at = rng.integers(len(stamps), size=_JOINED_ROWS)
         keys = ids.take(rng.integers(len(ids), size=_JOINED_ROWS))
-        return pa.table(
-            {"row": np.arange(_JOINED_ROWS), "id": keys, "time": stamps.take(at), "at": at + 1}
-        )
+        moments = {"time": stamps.take(at), "at": generations.take(at)}
+        return pa.table({"row": np.arange(_JOINED_ROWS), "id": keys, **moments})
 
     sources, columns = [events(seed) for seed in range(6)], ["row", "status", measure]
 

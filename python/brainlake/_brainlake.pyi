@@ -52,6 +52,11 @@ from brainlake._types import (
     VerifyReport,
     WriteRule,
 )
+from brainlake.accords import Accords
+from brainlake.channels import Channels
+from brainlake.journal import Journal
+from brainlake.memory import Memory
+from brainlake.sessions import Sessions
 
 _Url: TypeAlias = str | PathLike[str]
 _StorageOptions: TypeAlias = Mapping[str, str | bool | int]
@@ -134,6 +139,7 @@ __all__ = [
     "VfsReader",
     "View",
     "__version__",
+    "call_door",
     "contract_version",
     "mint_id",
     "open",
@@ -142,6 +148,7 @@ __all__ = [
     "restore_record",
     "restore_version",
     "restore_view",
+    "run_command",
 ]
 
 __version__: str
@@ -191,6 +198,12 @@ def restore(
 
 def contract_version() -> int:
     """The major version of the Brainy API contract that brainlake follows."""
+
+def call_door(target: Reader | None, profile: str, door: str, arguments: dict[str, Any]) -> Any:
+    """Calls a profile's door on a Brain or a View, or on None if it needs neither."""
+
+def run_command(program: str, arguments: Sequence[str]) -> int:
+    """Runs the `brainlake` or `cynapse` command in this process, and gives its exit code."""
 
 def mint_id() -> str:
     """A new UUIDv7."""
@@ -645,6 +658,26 @@ class Reader:
             NoGenerationAtError: There is none.
         """
 
+    @property
+    def accords(self) -> Accords:
+        """Threads, rounds, decisions, actions and mandates."""
+
+    @property
+    def channels(self) -> Channels:
+        """Channels of entries, and their participants."""
+
+    @property
+    def journal(self) -> Journal:
+        """Durable messages between neurons."""
+
+    @property
+    def memory(self) -> Memory:
+        """An agent's conversation turns and abstractions."""
+
+    @property
+    def sessions(self) -> Sessions:
+        """The hooks of an agent's session."""
+
     def tags(self) -> dict[str, int]:
         """The generation of each tag, by name. A View leaves out those past it."""
 
@@ -1053,6 +1086,9 @@ class Brain(Reader):
         Args:
             replace: Move the tag if it names another generation, which is otherwise refused.
         """
+
+    def declare_profile(self, name: str) -> None:
+        """Declares a profile, such as "memory". That is durable, and makes no generation."""
 
     def untag(self, name: str) -> None:
         """Drops a tag, which must exist."""

@@ -12,6 +12,7 @@ __all__ = [
     "CeremonyUnavailableError",
     "ClosedError",
     "CommitUnknownError",
+    "CynapseError",
     "EntityExistsError",
     "EntityNotFoundError",
     "ExportFieldsProjectionUnavailableError",
@@ -21,6 +22,7 @@ __all__ = [
     "GenerationConflictError",
     "GraphIndexNotReadyError",
     "InternalError",
+    "JournalError",
     "LimitExceededError",
     "MetadataIndexNotReadyError",
     "ModelUnavailableError",
@@ -104,6 +106,13 @@ class CommitUnknownError(BrainyError):
     """Storage failed during a commit, which may or may not be stored."""
 
 
+class CynapseError(BrainyError):
+    """A refusal of the channels profile. `code` says which, such as "not_found"."""
+
+    exit_code: int
+    details: dict[str, Any]
+
+
 class EntityExistsError(BrainyError):
     """An add or an import named an id that is taken."""
 
@@ -158,6 +167,10 @@ class GraphIndexNotReadyError(BrainyError):
 
 class InternalError(BrainyError):
     """A fault in brainlake itself."""
+
+
+class JournalError(BrainyError):
+    """A refusal of the journal profile. `code` says which, such as "unknown_alias"."""
 
 
 class LimitExceededError(BrainyError):

@@ -40,7 +40,7 @@ impl From<Failure> for PyErr {
             }
             let name = match error.kind() {
                 ErrorKind::Interrupted => "BrainyError".into(),
-                kind => format!("{kind:?}Error"),
+                _ => error.name(),
             };
             let class = python_side(py, "errors", &name)?;
             Ok(Self::from_value(class.call((error.to_string(),), Some(&facts))?))

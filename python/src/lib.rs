@@ -16,6 +16,7 @@ mod history;
 mod loads;
 mod open;
 mod portable;
+mod profiles;
 mod reader;
 mod records;
 mod rules;
@@ -53,6 +54,7 @@ mod _brainlake {
         loads::{Entities, Relations},
         open::{open, restore},
         portable::{Partition, restore_partition, restore_view},
+        profiles::call_door,
         reader::Reader,
         records::{Entity, Record, Relation, Version, restore_record, restore_version},
         tables::{Diff, History, Results, Sequential, Table, Tabular},
@@ -76,6 +78,13 @@ mod _brainlake {
     #[pyfunction]
     fn contract_version() -> u32 {
         brainlake::contract_version()
+    }
+
+    /// Runs the `brainlake` or `cynapse` command in this process, and gives its exit code.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, program: &str, arguments: Vec<std::ffi::OsString>) -> u8 {
+        let run = if program == "cynapse" { brainlake_cli::cynapse } else { brainlake_cli::brainlake };
+        py.detach(|| run(arguments))
     }
 
     /// A new UUIDv7.

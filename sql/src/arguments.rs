@@ -26,6 +26,15 @@ impl Arguments {
         self.value(name).map(|value| read(value).map_err(refuse)).transpose()
     }
 
+    /// Takes an argument that must be given, with one of the methods below.
+    pub fn need<T>(
+        &mut self,
+        name: &str,
+        take: impl FnOnce(&mut Self, &str) -> Result<Option<T>>,
+    ) -> Result<T> {
+        take(self, name)?.ok_or_else(|| Error::argument(format!("{name} is missing"), "give it"))
+    }
+
     pub fn value(&mut self, name: &str) -> Option<Value> {
         self.0.remove(name).filter(|value| !value.is_null())
     }
@@ -67,6 +76,10 @@ impl Arguments {
 
     pub fn number(&mut self, name: &str) -> Result<Option<f64>> {
         self.take(name, "a number", |value| value.as_f64().ok_or(value))
+    }
+
+    pub fn list(&mut self, name: &str) -> Result<Option<Vec<Value>>> {
+        self.take(name, "a list", |value| if let Value::List(items) = value { Ok(items) } else { Err(value) })
     }
 
     pub fn dict(&mut self, name: &str) -> Result<Option<Map>> {

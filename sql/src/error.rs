@@ -65,6 +65,7 @@ pub struct Error(Box<Details>);
 #[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
+    name: Option<&'static str>,
     message: String,
     help: String,
     retryable: bool,
@@ -75,7 +76,7 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>, help: impl Into<String>) -> Self {
         let (message, help) = (message.into(), help.into());
-        Self(Box::new(Details { kind, message, help, retryable: false, facts: Vec::new() }))
+        Self(Box::new(Details { kind, name: None, message, help, retryable: false, facts: Vec::new() }))
     }
 
     /// A refused argument.
@@ -96,6 +97,13 @@ impl Error {
 
     pub fn internal(cause: impl Display) -> Self {
         Self::new(ErrorKind::Internal, format!("internal error: {cause}"), "please report it")
+    }
+
+    /// Gives it a name of its own, as the refusals of a profile or of the host have. Its kind still
+    /// says what the caller should do.
+    pub fn named(mut self, name: &'static str) -> Self {
+        self.0.name = Some(name);
+        self
     }
 
     /// Attaches a fact.
@@ -132,6 +140,11 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// The name of its class in Python, and over HTTP.
+    pub fn name(&self) -> String {
+        self.0.name.map_or_else(|| format!("{:?}Error", self.0.kind), Into::into)
     }
 
     pub fn message(&self) -> &str {

@@ -243,7 +243,8 @@ impl Reader {
         self.shared.clock.is_some()
     }
 
-    pub(crate) fn stamp(&self) -> Result<Stamp> {
+    /// The time by the brain's clock, in milliseconds since the epoch.
+    pub fn stamp(&self) -> Result<Stamp> {
         let stamp = self
             .shared
             .clock

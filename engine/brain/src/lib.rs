@@ -29,6 +29,7 @@ mod graph;
 mod health;
 mod load;
 mod portable;
+mod profile;
 mod read;
 mod record;
 mod search;

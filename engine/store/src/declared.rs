@@ -1,4 +1,5 @@
-//! What a brain has been told that takes no generation: tags, write rules, and the definitions of aggregates.
+//! What a brain has been told that takes no generation: tags, write rules, profiles, and the
+//! definitions of aggregates.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -22,6 +23,8 @@ pub struct Declared {
     pub aggregates: BTreeMap<Text, Text>,
     /// The tally that was last saved for each.
     pub(crate) saved: BTreeMap<Text, Saved>,
+    /// The schema version of each profile.
+    pub profiles: BTreeMap<Text, u32>,
     pub rules: Arc<Rules>,
     /// The rules that bind only this handle.
     #[serde(skip)]
@@ -37,6 +40,7 @@ pub enum Declaration {
     Audit(Audit),
     Tag { name: Text, generation: Option<Generation> },
     Aggregate { name: Text, definition: Option<Text> },
+    Profile { name: Text, version: u32 },
     Rule { subject: Subject, name: Text, rule: Option<Rule> },
 }
 
@@ -52,6 +56,7 @@ impl Declared {
         match declaration {
             Declaration::Audit(audit) => self.audits.apply(audit),
             Declaration::Tag { name, generation } => set(&mut self.tags, name, generation),
+            Declaration::Profile { name, version } => set(&mut self.profiles, name, Some(version)),
             Declaration::Rule { subject, name, rule } => {
                 Arc::make_mut(&mut self.rules).set(subject, name, rule)
             }

@@ -279,7 +279,7 @@ impl Delivery {
     }
 
     fn close(&self, py: Python<'_>, timeout: Given) -> Outcome<()> {
-        let timeout = parse(&named![timeout], Following::timeout)?;
+        let timeout = parse(&named![timeout], |given| given.seconds("timeout"))?;
         Ok(py.released(|| self.1.close(timeout))?)
     }
 

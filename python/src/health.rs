@@ -7,7 +7,6 @@ use crate::{
     brain::Brain,
     errors::Outcome,
     gil::Release,
-    open::seconds,
     python_side,
     values::{Given, Object, named, parse},
 };
@@ -32,7 +31,7 @@ impl Brain {
     #[pyo3(signature = (families = None, *, timeout = None))]
     fn when_serving(&self, py: Python<'_>, families: Given, timeout: Given) -> Outcome<()> {
         let serving = parse(&named![families, timeout], |given| {
-            let timeout = seconds(given, "timeout")?;
+            let timeout = given.seconds("timeout")?;
             Serving::parse(given, timeout)
         })?;
         Ok(py.released(|| self.0.when_serving(&serving))?)

@@ -1,8 +1,8 @@
 //! Opening and restoring brains.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use brainlake::{Arguments, CacheDir, Clock, Durability, Error, Options, Place, Settings, Value};
+use brainlake::{CacheDir, Clock, Durability, Error, Options, Place, Settings, Value};
 use pyo3::prelude::*;
 
 use crate::{
@@ -63,17 +63,6 @@ pub(crate) fn storage_options_of(options: Given<'_, '_>) -> Outcome<Option<BTree
     Ok(Some(options.into_iter().filter(|(_, value)| !value.is_null()).map(entry).collect::<Result<_, _>>()?))
 }
 
-pub(crate) fn seconds(given: &mut Arguments, name: &str) -> brainlake::Result<Option<Duration>> {
-    let read = |value: Value| {
-        value
-            .as_f64()
-            .filter(|seconds| *seconds >= 0.0)
-            .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
-            .ok_or(value)
-    };
-    given.take(name, "a number of seconds that is not negative", read)
-}
-
 fn given_even_if_none<'py>(object: &Object<'py>) -> PyResult<Option<Object<'py>>> {
     Ok(Some(object.clone()))
 }
@@ -118,8 +107,8 @@ pub(crate) fn open<'py>(
                     .choice("durability", &[("commit", Durability::Commit), ("window", Durability::Window)])?
                     .unwrap_or_default(),
                 memory_limit: given.count("memory_limit")?,
-                max_staleness: seconds(given, "max_staleness")?.unwrap_or_default(),
-                grace: seconds(given, "grace")?,
+                max_staleness: given.seconds("max_staleness")?.unwrap_or_default(),
+                grace: given.seconds("grace")?,
             })
         })?;
     let options = Options {

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use brainlake::{Error, Params, Sql, Text, Value};
+use brainlake::{Error, Sql, Text};
 use pyo3::{
     prelude::*,
     types::{PyDict, PyList, PyTuple},
@@ -48,23 +48,16 @@ fn query(
 ) -> Outcome<(Text, Sql)> {
     let params = params.map(|params| plain(reader, params)).transpose()?;
     let (text, params) = (Some(text), params.as_ref());
-    let (text, params, tiers) = parse(&named![text, params, include_internal, include_system], |given| {
-        let params = given.take("params", "a list or a dict", |value| match value {
-            Value::List(values) => Ok(Params::List(values)),
-            Value::Dict(values) => Ok(Params::Named(values)),
-            other => Err(other),
-        })?;
-        Ok((given.text("text")?.unwrap_or_default(), params, given.tiers()?))
+    let (text, options) = parse(&named![text, params, include_internal, include_system], |given| {
+        Ok((given.text("text")?.unwrap_or_default(), Sql::parse(given)?))
     })?;
     let unnamed =
         || Error::argument("tables is not a dict of names", "give a dict such as {\"labels\": frame}");
     let tables = tables.map(|tables| tables.cast::<PyDict>().map_err(|_| unnamed())).transpose()?;
     let outside =
         |(name, table): (Object<'_>, _)| Ok((name.extract().map_err(|_| unnamed())?, stream::table(&table)?));
-    Ok((
-        text,
-        Sql { params, tables: tables.into_iter().flatten().map(outside).collect::<Outcome<_>>()?, tiers },
-    ))
+    let tables = tables.into_iter().flatten().map(outside).collect::<Outcome<_>>()?;
+    Ok((text, Sql { tables, ..options }))
 }
 
 /// Gives a streamed answer as Tables of one batch each.

@@ -8,8 +8,8 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use brainlake::{Progress, Unit};
-use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
+use brainlake::Progress;
+use brainlake_cli::{ProgressLine, Terminal};
 use pyo3::{prelude::*, types::IntoPyDict};
 
 use crate::python_side;
@@ -59,7 +59,7 @@ pub(crate) fn take_raised() -> Option<PyErr> {
 }
 
 enum Bar {
-    Terminal(ProgressBar),
+    Terminal(ProgressLine),
     Notebook(Py<PyAny>),
     Silent,
 }
@@ -67,61 +67,45 @@ enum Bar {
 impl Bar {
     fn open(py: Python<'_>) -> PyResult<Self> {
         Ok(match &*python_side(py, "_progress", "audience")?.call0()?.extract::<String>()? {
-            "terminal" => Self::Terminal(ProgressBar::no_length()),
+            "terminal" => Self::Terminal(ProgressLine::default()),
             "notebook" => Self::Notebook(python_side(py, "_progress", "NotebookBar")?.call0()?.unbind()),
             _ => Self::Silent,
         })
     }
 
-    fn draw(&self, py: Python<'_>, &Progress { stage, unit, done, total }: &Progress) -> PyResult<()> {
-        let amount = |count| match unit {
-            Unit::Rows => format!("{} rows", HumanCount(count)),
-            Unit::Bytes => HumanBytes(count).to_string(),
-            Unit::Steps => String::new(),
-        };
-        let amounts = match total {
-            Some(total) if unit != Unit::Steps => format!("{} of {}", amount(done), amount(total)),
-            _ => amount(done),
-        };
+    fn draw(&self, py: Python<'_>, progress: &Progress) -> PyResult<()> {
         match self {
-            Self::Terminal(bar) => {
-                let template = match total {
-                    Some(_) => "{prefix} {bar:30} {percent}% {msg} [{elapsed}]",
-                    None => "{prefix} {spinner} {msg} [{elapsed}]",
-                };
-                ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
-                bar.update(|state| {
-                    state.set_len(total.unwrap_or(u64::MAX));
-                    state.set_pos(done);
-                });
-                bar.set_prefix(stage);
-                bar.set_message(amounts);
+            Self::Terminal(line) => line.draw(progress),
+            Self::Notebook(bar) => {
+                let parts = (progress.stage, progress.done, progress.total, ProgressLine::amounts(progress));
+                bar.call_method1(py, "draw", parts)?;
             }
-            Self::Notebook(bar) => drop(bar.call_method1(py, "draw", (stage, done, total, amounts))?),
             Self::Silent => {}
         }
         Ok(())
     }
 
     fn close(self, py: Python<'_>) -> PyResult<()> {
-        match self {
-            Self::Terminal(bar) => bar.finish_and_clear(),
-            Self::Notebook(bar) => drop(bar.call_method0(py, "close")?),
-            Self::Silent => {}
-        }
-        Ok(())
+        if let Self::Notebook(bar) = self { bar.call_method0(py, "close").map(drop) } else { Ok(()) }
     }
 }
 
+/// A process has one watcher, so while it runs the command this hands over to the command's own.
 struct Watcher;
 
 impl brainlake::Watcher for Watcher {
     fn stops(&self) -> usize {
+        if let Some(terminal) = Terminal::active() {
+            return terminal.stops();
+        }
         on_main_thread(|py| py.check_signals());
         STOPS.get()
     }
 
     fn show(&self, progress: Option<&Progress>) {
+        if let Some(terminal) = Terminal::active() {
+            return terminal.show(progress);
+        }
         on_main_thread(|py| {
             // Python code would raise a held exception, which is for the call to raise.
             let held = (STOPS.get(), take_raised());

@@ -1,6 +1,8 @@
 //! A call's arguments as plain values, which is how every binding hands them over. Reading them
 //! here gives each the same refusals.
 
+use std::time::Duration;
+
 use crate::{Error, Map, Result, Text, Tiers, Value};
 
 /// Arguments by name. A null is an argument that was not given.
@@ -55,13 +57,17 @@ impl Arguments {
     }
 
     pub fn flag(&mut self, name: &str) -> Result<bool> {
+        self.flag_or(name, false)
+    }
+
+    pub fn flag_or(&mut self, name: &str, default: bool) -> Result<bool> {
         Ok(self
             .take(
                 name,
                 "true or false",
                 |value| if let Value::Bool(flag) = value { Ok(flag) } else { Err(value) },
             )?
-            .unwrap_or(false))
+            .unwrap_or(default))
     }
 
     pub fn int(&mut self, name: &str) -> Result<Option<i64>> {
@@ -105,6 +111,18 @@ impl Arguments {
 
     pub fn tiers(&mut self) -> Result<Tiers> {
         Ok(Tiers { internal: self.flag("include_internal")?, system: self.flag("include_system")? })
+    }
+
+    pub fn seconds(&mut self, name: &str) -> Result<Option<Duration>> {
+        self.take(name, "a number of seconds that is not negative", |value| {
+            let seconds = value.as_f64().filter(|seconds| *seconds >= 0.0).ok_or(value)?;
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        })
+    }
+
+    /// Takes all that are left.
+    pub fn rest(&mut self) -> Map {
+        std::mem::take(&mut self.0)
     }
 
     /// The name of some argument that has not been taken.

@@ -19,6 +19,8 @@ pub const NAME: Limit = limit(1 << 10, "a name", "bytes", "use a shorter one");
 pub const TIMELINE: Limit =
     limit(100_000, "a timeline", "points", "take longer steps, or narrow it with start and end");
 pub const RECORD: Limit = limit(16 << 20, "a record", "bytes", "split it into several entities");
+pub const READ: Limit =
+    limit(16 << 20, "a file read over HTTP", "bytes", "read it in parts, with offset and length");
 pub const COMMIT: Limit = limit(512 << 20, "a commit", "bytes", "commit in parts, or use load");
 pub const VECTOR: Limit = limit(16_384, "a vector", "dimensions", "use a smaller model");
 pub const DEPTH: Limit = limit(64, "a value or filter", "levels", "nest it less deeply");

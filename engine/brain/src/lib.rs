@@ -54,7 +54,7 @@ pub use brainlake_store::health::{
     MetadataDebt, OrphanCensus, OrphanReceipt, RelationDuplicates, Repair, RepairReport, Serving, Status,
     StoreFacts, TimeIndexStatus, TouchIndexStatus,
 };
-pub use brainlake_store::runtime::{Progress, Unit, Watcher, watch};
+pub use brainlake_store::runtime::{Progress, Unit, Watcher, interrupt::Stop, watch};
 pub use brainlake_store::{
     CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Subject, Vector,
 };
@@ -71,7 +71,7 @@ pub use portable::Partition;
 pub use read::{Batches, Counts, Find, Order, Params, Select, Sql};
 pub use record::{Entity, Record, Relation};
 pub use search::{Anchor, DuplicateGroup, Duplicates, FindDuplicates, Mode, Rank};
-pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat};
+pub use source::{Csv, CsvType, Reading, Source, SourceOptions, TimeFormat, parse_json};
 pub use table::{Results, Table};
 pub use time::{Diff, History, IdChanges, Lookup, Point, Spans, Touched, Version};
 pub use vfs::{

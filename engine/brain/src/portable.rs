@@ -6,7 +6,7 @@ use brainlake_sql::{Error, ErrorKind, Generation, RecordKind, Result, Text};
 use brainlake_store::{Part, Place, Settings};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Brain, Find, Options, Reader, Select, Table, View};
+use crate::{Brain, Find, Options, Reader, Results, Select, Table, View};
 
 /// Names a view, and holds nothing that gives access to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -142,9 +142,14 @@ impl Partition {
 
     /// Reads its rows. All the partitions of one call have the same columns.
     pub fn to_table(&self) -> Result<Table> {
+        self.find()?.to_table()
+    }
+
+    /// Reads its records.
+    pub fn find(&self) -> Result<Results> {
         let find =
             Find { select: self.piece.select.clone(), fields: self.piece.fields.clone(), ..Find::default() };
-        let read = |view: &View| view.find_part(&find, &self.piece.part)?.to_table();
+        let read = |view: &View| view.find_part(&find, &self.piece.part);
         match &self.origin {
             Origin::Here(view) => read(view),
             Origin::Elsewhere(address) => read(&address.open()?),

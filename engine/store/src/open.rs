@@ -37,6 +37,16 @@ pub(crate) fn contents(files: &Files) -> Result<Vec<Listed>> {
     Ok(found)
 }
 
+impl Place {
+    /// Whether it holds nothing, so that a brain or a snapshot may be put there. This creates nothing.
+    pub fn is_vacant(&self) -> Result<bool> {
+        match self {
+            Self::Folder(root) if !root.is_dir() => Ok(!root.exists()),
+            _ => Ok(contents(&*self.files(false, 0, None, None)?)?.is_empty()),
+        }
+    }
+}
+
 /// Refuses a place without a manifest unless it holds a young brain, or may become one.
 fn check_young(files: &Files, read_only: bool) -> Result<()> {
     let found = contents(files)?;

@@ -34,17 +34,9 @@ impl Following {
         Ok(Self {
             since: None,
             follow: given.flag("follow")?,
-            timeout: Self::timeout(given)?,
+            timeout: given.seconds("timeout")?,
             tiers: given.tiers()?,
             options: FactOptions::parse(given)?,
-        })
-    }
-
-    /// Takes `timeout`, in seconds.
-    pub fn timeout(given: &mut Arguments) -> Result<Option<Duration>> {
-        given.take("timeout", "a number of seconds that is not negative", |value| {
-            let seconds = value.as_f64().filter(|seconds| *seconds >= 0.0).ok_or(value)?;
-            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
         })
     }
 }

@@ -208,16 +208,20 @@ impl Fact {
         self.ops_from(0)
     }
 
-    /// `generation`, `timestamp` in epoch milliseconds and `ops`, with `meta` and `stepsBackTo` if it has them.
+    /// What [`Fact::describe`] gives, and `ops`.
     pub fn to_dict(&self) -> Result<Map> {
         let ops = self.ops().map(|op| Ok(op?.to_dict().into())).collect::<Result<Vec<Value>>>()?;
-        let entries: [(&str, Value); 5] = [
+        Ok(self.describe().merged([("ops".into(), ops.into())]))
+    }
+
+    /// `generation` and `timestamp` in epoch milliseconds, with `meta` and `stepsBackTo` if it has them.
+    pub fn describe(&self) -> Map {
+        let entries: [(&str, Value); 4] = [
             ("generation", self.commit.generation.into()),
             ("timestamp", self.commit.timestamp.into()),
             ("meta", self.commit.meta.clone().into()),
             ("stepsBackTo", self.steps_back_to.into()),
-            ("ops", ops.into()),
         ];
-        Ok(entries.into_iter().filter(|(_, value)| !value.is_null()).collect())
+        entries.into_iter().filter(|(_, value)| !value.is_null()).collect()
     }
 }

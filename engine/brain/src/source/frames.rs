@@ -84,7 +84,7 @@ fn unwrapped(field: &Field, array: &ArrayRef) -> Result<Option<ArrayRef>> {
         (Some("arrow.json"), _) => {
             let texts = cells::cast(array, &DataType::Utf8)?;
             let values =
-                texts.as_string::<i32>().iter().map(|text| text.map_or(Ok(Value::Null), json::value));
+                texts.as_string::<i32>().iter().map(|text| text.map_or(Ok(Value::Null), json::parse_json));
             cells::to_array(values.collect::<Result<_>>()?)?
         }
         (Some(name @ "pandas.period"), _) => {

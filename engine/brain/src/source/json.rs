@@ -171,10 +171,10 @@ pub(super) fn read(
     }
 }
 
-/// The value that an `arrow.json` cell spells.
-pub(super) fn value(text: &str) -> Result<Value> {
+/// The value that some plain JSON spells. A number that cannot be kept exactly is refused.
+pub fn parse_json(text: &str) -> Result<Value> {
     let (mut scan, reading) = (Scan::default(), Reading::default());
-    ["{\"a JSON cell\":", text, "}"]
+    ["{\"the JSON\":", text, "}"]
         .iter()
         .flat_map(|part| part.bytes())
         .try_for_each(|byte| scan.push(byte, &reading))?;

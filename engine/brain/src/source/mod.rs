@@ -25,6 +25,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub(crate) use files::{Bytes, Format, Opened, guarded};
 use formats::Formats;
+pub use json::parse_json;
 pub use options::{Csv, CsvType, Reading, SourceOptions, TimeFormat};
 
 use crate::Reader;

@@ -16,7 +16,7 @@ use arrow::{
     array::{RecordBatch, StringArray},
     datatypes::{DataType, Field, SchemaRef},
 };
-use brainlake_sql::{Error, ErrorKind, Generation, Result, Tiers, dialect, system};
+use brainlake_sql::{Arguments, Error, ErrorKind, Generation, Result, Tiers, Value, dialect, system};
 use brainlake_store::{
     Snapshot,
     runtime::{self, Job},
@@ -45,6 +45,20 @@ pub struct Sql {
     pub tables: Vec<(String, Table)>,
     /// The hidden tiers to include.
     pub tiers: Tiers,
+    /// Refuses the tables that list every commit or version, with an error that has the fact `withheld`.
+    pub withhold_log: bool,
+}
+
+impl Sql {
+    /// Takes `params` and the visibility options.
+    pub fn parse(given: &mut Arguments) -> Result<Self> {
+        let params = given.take("params", "a list or a dict", |value| match value {
+            Value::List(values) => Ok(Params::List(values)),
+            Value::Dict(values) => Ok(Params::Named(values)),
+            other => Err(other),
+        })?;
+        Ok(Self { params, tiers: given.tiers()?, ..Self::default() })
+    }
 }
 
 fn with_stack<T: Send>(deep: bool, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {

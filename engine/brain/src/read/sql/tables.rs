@@ -78,6 +78,11 @@ impl Tables<'_> {
         match (name.catalog(), schema.as_deref(), &*name.table().to_lowercase()) {
             (None, None, "entities") => versions(RecordKind::Entity, false),
             (None, None, "relations") => versions(RecordKind::Relation, false),
+            (None, None, table) if self.options.withhold_log && OWN.contains(&table) => {
+                let message = format!("the table {table} lists the whole history, which is withheld");
+                Err(refusal(message, "ask about one id with history(id), or read a table as of a point")
+                    .with("withheld", table))
+            }
             (None, None, "entity_versions") => versions(RecordKind::Entity, true),
             (None, None, "relation_versions") => versions(RecordKind::Relation, true),
             (None, None, "commits") => Ok(Arc::new(CommitsTable(snapshot.clone()))),

@@ -34,6 +34,7 @@ def test_every_row_names_a_test_that_exists_or_gives_a_reason():
 
 def test_every_name_in_the_table_is_there(brain):
     owners = [bl, bl.Brain, bl.View, brain.vfs, brain.counts]
+    owners += [brain.memory, brain.sessions, brain.accords]
     for law, ours, _, _ in LAWS:
         for name in re.findall(r"`(?:\w+\.)?(\w+)(?:\(.*?\))?`", ours):
             assert any(hasattr(owner, name) for owner in owners), (law, name)

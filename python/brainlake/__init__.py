@@ -5,6 +5,8 @@ both answer the same reads.
 """
 
 from collections.abc import Sequence as _Sequence
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from brainlake import errors
 from brainlake._brainlake import (
@@ -68,6 +70,21 @@ from brainlake._types import (
     WriteRule,
 )
 from brainlake.errors import *  # noqa: F403
+
+_PROFILES = ("accords", "channels", "journal", "memory", "sessions")
+
+if _TYPE_CHECKING:
+    from brainlake import accords, channels, journal, memory, sessions  # noqa: F401
+else:
+    # The profiles are imported on first use, so that the command does not wait for them.
+    def __getattr__(name: str) -> object:
+        if name in _PROFILES:
+            return _import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_PROFILES})
+
 
 # They are not registered as a Sequence, which Polars would read as a column of objects.
 for _method in ("index", "count"):

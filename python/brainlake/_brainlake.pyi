@@ -666,6 +666,9 @@ class Reader:
     def channels(self) -> Channels:
         """Channels of entries, and their participants."""
 
+    def _drain_journal(self, arguments: dict[str, Any], handler: Callable[[str, Any], bool]) -> Any:
+        """`journal.drain` with a handler, which returns whether it succeeded."""
+
     @property
     def journal(self) -> Journal:
         """Durable messages between neurons."""

@@ -4,6 +4,11 @@ import re
 from typing import Any
 
 __all__ = [
+    "AbsorbedRowMissingError",
+    "AbsorbsEmptyError",
+    "AbstractionMovedError",
+    "AccordError",
+    "AskUnaddressedError",
     "BadQueryParameterError",
     "BadRepairScopeError",
     "BrainyError",
@@ -12,6 +17,7 @@ __all__ = [
     "CeremonyUnavailableError",
     "ClosedError",
     "CommitUnknownError",
+    "ConsentIncompleteError",
     "CynapseError",
     "EntityExistsError",
     "EntityNotFoundError",
@@ -20,27 +26,41 @@ __all__ = [
     "FormatTooNewError",
     "GenerationCompactedError",
     "GenerationConflictError",
+    "GistTooLongError",
     "GraphIndexNotReadyError",
+    "IllegalTransitionError",
     "InternalError",
     "JournalError",
     "LimitExceededError",
     "MetadataIndexNotReadyError",
     "ModelUnavailableError",
     "NoGenerationAtError",
+    "NotAPartyError",
+    "NotMyResolveError",
     "PersistAbortedError",
+    "ProfileNotDeclaredError",
     "ProjectionConflictError",
     "ProviderRequiredError",
     "ReadOnlyError",
+    "ReasonRequiredError",
+    "RecommendationError",
     "RelationIdentityConflictError",
     "RelationNotFoundError",
     "RepairStoppedError",
     "RevisionConflictError",
+    "RoundsMovedError",
+    "SessionHookUnknownError",
+    "SessionPayloadTooLargeError",
     "SnapshotTargetExistsError",
     "SqlError",
+    "StateRequiredError",
     "StorageError",
     "StoreNotFoundError",
     "StoreUnreadableError",
+    "ThreadResolvedError",
     "TimeIndexNotReadyError",
+    "TokenCounterAbsentError",
+    "TurnAlreadyRecordedError",
     "UnresolvableFieldError",
     "UnsupportedOperatorError",
     "VFSError",
@@ -311,3 +331,134 @@ class WorkingStateHasNoHistoryError(BrainyError):
 
     id: str
     generation: int
+
+
+class ProfileNotDeclaredError(BrainyError):
+    """A door of a profile was called before `declare_profile`."""
+
+    profile: str
+
+
+class StateRequiredError(BrainyError):
+    """`memory.turn` lacks half of the pair that addresses its `record`."""
+
+    record: str
+
+
+class TokenCounterAbsentError(BrainyError):
+    """`memory.turn` was given no `measured_tokens`."""
+
+
+class GistTooLongError(LimitExceededError):
+    """A turn's gist has more tokens than the budget."""
+
+    measured: int
+    budget: int
+
+
+class TurnAlreadyRecordedError(BrainyError):
+    """The turn was recorded with other content. `gist` is the recorded one."""
+
+    id: str
+    gist: str
+
+
+class AbsorbsEmptyError(BrainyError):
+    """`memory.abstract` was given nothing to absorb."""
+
+
+class AbsorbedRowMissingError(BrainyError):
+    """`memory.abstract` named entities that are not there. `missing` has every one."""
+
+    missing: list[str]
+
+
+class AbstractionMovedError(BrainyError):
+    """Something was committed after the `generation` that an abstraction was pinned to."""
+
+    generation: int
+
+
+class SessionHookUnknownError(BrainyError):
+    """A session's door was given a hook that is not among those `known`."""
+
+    hook: str
+    known: list[str]
+
+
+class SessionPayloadTooLargeError(LimitExceededError):
+    """A session's request has too many bytes."""
+
+    measured: int
+    limit: int
+
+
+class AccordError(BrainyError):
+    """The base of the refusals of the accords profile."""
+
+
+class AskUnaddressedError(AccordError):
+    """An ask `named` nobody, or someone who is not one of the thread's other `parties`."""
+
+    id: str
+    named: list[str]
+    parties: list[str]
+
+
+class ConsentIncompleteError(AccordError):
+    """The parties who are `outstanding` have not cleared the thread since its last round."""
+
+    id: str
+    outstanding: list[str]
+
+
+class IllegalTransitionError(AccordError):
+    """The `requested` status is not among those that are `legal` after the present one."""
+
+    id: str
+    status: str
+    requested: str
+    legal: list[str]
+
+
+class NotAPartyError(AccordError):
+    """The actor is not one of the thread's `parties`."""
+
+    id: str
+    actor: str
+    parties: list[str]
+
+
+class NotMyResolveError(AccordError):
+    """The move is for one of the `owners` to make."""
+
+    id: str
+    actor: str
+    owners: list[str]
+
+
+class ReasonRequiredError(AccordError):
+    """A move to this `status` must say why."""
+
+    id: str
+    status: str
+
+
+class RecommendationError(AccordError):
+    """A decision or an ask came without a recommendation."""
+
+    field: str
+
+
+class RoundsMovedError(AccordError):
+    """Others have posted the `missed` rounds since the thread was read. `generation` has them."""
+
+    id: str
+    missed: list[dict[str, Any]]
+    generation: int
+
+
+class ThreadResolvedError(AccordError):
+    """The thread is resolved, and only a round that reopens it may follow."""
+
+    id: str

@@ -1,7 +1,10 @@
 //! The profiles. Their Python classes are typed wrappers over one call, by a door's name.
 
 use brainlake::{Arguments, Error, ErrorKind, Value};
-use brainlake_profiles::{Call, Profile};
+use brainlake_profiles::{
+    Call, Profile,
+    journal::{self, Delivery, NeuronId},
+};
 use pyo3::prelude::*;
 
 use crate::{
@@ -34,13 +37,16 @@ pub(crate) fn call_door<'py>(
             reader.run(py, |reader| call(reader, given))?
         }
         Call::Write(call) => {
-            let refuse =
-                |_| Error::new(ErrorKind::ReadOnly, "a View cannot be written", "write to its Brain");
-            let brain = &target.cast::<Brain>().map_err(refuse)?.get().0;
+            let brain = writable(target)?;
             py.released(|| call(brain, given))?
         }
     };
     Ok(to_python(py, &answer)?)
+}
+
+fn writable<'a>(target: &'a Object<'_>) -> Outcome<&'a brainlake::Brain> {
+    let refuse = |_| Error::new(ErrorKind::ReadOnly, "a View cannot be written", "write to its Brain");
+    Ok(&target.cast::<Brain>().map_err(refuse)?.get().0)
 }
 
 fn namespace<'py>(reader: &Bound<'py, Reader>, module: &str, class: &str) -> PyResult<Object<'py>> {
@@ -53,6 +59,37 @@ impl Reader {
     #[getter]
     fn accords<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         namespace(this, "accords", "Accords")
+    }
+
+    /// `journal.drain` with a handler, which returns whether it succeeded. What it raises ends the pass.
+    fn _drain_journal<'py>(
+        this: &Bound<'py, Self>,
+        arguments: &Object<'py>,
+        handler: Py<PyAny>,
+    ) -> Outcome<Object<'py>> {
+        let (py, brain) = (this.py(), writable(this)?);
+        let Value::Dict(arguments) = from_python(arguments, DATA)? else {
+            return Err(Error::internal("journal.drain was called wrongly").into());
+        };
+        let mut raised = None;
+        let mut handle = |receiver: &NeuronId, delivery: &Delivery| {
+            let call = |py: Python<'_>| {
+                let delivery = to_python(py, &delivery.clone().into())?;
+                handler.call1(py, (receiver.to_string(), delivery))?.is_truthy(py)
+            };
+            let kind = match Python::try_attach(call) {
+                Some(Ok(true)) => return Ok(()),
+                Some(Ok(false)) => ErrorKind::ValidationRefused,
+                stopped => {
+                    raised = stopped.and_then(Result::err);
+                    ErrorKind::Interrupted
+                }
+            };
+            Err(Error::new(kind, "the handler did not finish", "drain again"))
+        };
+        let answer = py.released(|| journal::drain_with(brain, &mut arguments.into(), Some(&mut handle)));
+        raised.map_or(Ok(()), Err)?;
+        Ok(to_python(py, &answer?)?)
     }
 
     /// Channels of entries, and their participants.

@@ -54,7 +54,9 @@ pub use brainlake_store::health::{
     MetadataDebt, OrphanCensus, OrphanReceipt, RelationDuplicates, Repair, RepairReport, Serving, Status,
     StoreFacts, TimeIndexStatus, TouchIndexStatus,
 };
-pub use brainlake_store::runtime::{Progress, Unit, Watcher, interrupt::Stop, watch};
+pub use brainlake_store::runtime::{
+    Progress, Unit, Watcher, check as check_interrupt, interrupt::Stop, watch,
+};
 pub use brainlake_store::{
     CacheDir, Commit, Durability, Inventory, IoStats, PersistStatus, Place, Settings, Subject, Vector,
 };

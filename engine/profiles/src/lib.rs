@@ -14,6 +14,7 @@ pub mod journal;
 pub mod memory;
 mod profile;
 pub mod sessions;
+mod stored;
 
 pub use door::{Call, Door, Param, Shape};
 pub use profile::{PROFILES, Profile};

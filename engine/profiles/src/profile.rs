@@ -40,6 +40,18 @@ impl Profile {
         reader.profile_version(self.name)?.map_or(Ok(false), |found| self.check_version(found).map(|()| true))
     }
 
+    /// Refuses a brain that has not declared it.
+    pub(crate) fn require(&self, reader: &Reader) -> Result<()> {
+        if self.is_declared(reader)? {
+            return Ok(());
+        }
+        let error = Error::argument(
+            format!("this brain has not declared the {} profile", self.name),
+            format!("call declare_profile({:?}) once", self.name),
+        );
+        Err(error.named("ProfileNotDeclaredError").with("profile", self.name))
+    }
+
     fn check_version(&self, found: u32) -> Result<()> {
         if found <= self.version {
             return Ok(());

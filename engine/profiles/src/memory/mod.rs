@@ -1,6 +1,48 @@
-//! Memory.
+//! An agent's memory: the gist of each turn of a conversation, and abstractions that stand for other
+//! entities. Both keep their words in `data`, so the brain's embedder makes them searchable.
+//!
+//! The laws M1 to M8 are those of §17 of the Brainy contract.
 
-use crate::Profile;
+mod abstraction;
+mod turn;
 
-/// The profile.
-pub const PROFILE: Profile = Profile { name: "memory", version: 1, doors: &[] };
+pub use abstraction::{Abstracted, Abstraction, abstract_};
+pub use turn::{Recorded, Speaker, TOKEN_BUDGET, Turn, turn};
+
+use crate::{
+    Call, Door, Param, Profile,
+    Shape::{Dict, Int, Text, Texts},
+};
+
+/// The profile. A brain must declare it.
+pub const PROFILE: Profile = Profile { name: "memory", version: 1, doors: DOORS };
+
+const DOORS: &[Door] = &[
+    Door {
+        name: "turn",
+        summary: "Records what one exchange of a conversation was about.",
+        params: &[
+            Param::required("conversation_id", Text),
+            Param::required("turn", Int),
+            Param::required("gist", Text),
+            Param::required("speaker", Text),
+            Param::required("measured_tokens", Int),
+            Param::optional("asked", Text),
+            Param::optional("done", Text),
+            Param::optional("open", Text),
+        ],
+        call: Call::Write(|brain, given| turn(brain, &Turn::parse(given)?).map(Into::into)),
+    },
+    Door {
+        name: "abstract",
+        summary: "Writes a rollup and marks the entities that it absorbs, in one pinned transaction.",
+        params: &[
+            Param::required("absorbs", Texts),
+            Param::required("text", Text),
+            Param::optional("id", Text),
+            Param::optional("metadata", Dict),
+            Param::optional("generation", Int),
+        ],
+        call: Call::Write(|brain, given| abstract_(brain, &Abstraction::parse(given)?).map(Into::into)),
+    },
+];

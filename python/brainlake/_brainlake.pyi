@@ -739,6 +739,10 @@ class Brain(Reader):
     A write with `if_rev` raises `RevisionConflictError` unless the record has that `rev`.
     """
 
+    @staticmethod
+    def _open_channels(
+        path: str | PathLike[str] | None, clock: Callable[[], float] | None
+    ) -> Brain: ...
     @property
     def vfs(self) -> Vfs:
         """The file system."""

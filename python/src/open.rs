@@ -133,3 +133,13 @@ pub(crate) fn restore<'py>(
         (place(snapshot)?, place(target)?, storage_options_of(storage_options)?.unwrap_or_default());
     Brain::wrap(py, py.released(|| brainlake::Brain::restore(&snapshot, &target, &options))?)
 }
+
+#[pymethods]
+impl Brain {
+    /// What `brainlake.channels.open_store` opens.
+    #[staticmethod]
+    fn _open_channels<'py>(py: Python<'py>, path: Given, clock: Given) -> Outcome<Bound<'py, Self>> {
+        let (path, clock) = (path.map(place).transpose()?, clock.map(clock_from).transpose()?);
+        Self::wrap(py, py.released(|| brainlake_profiles::channels::open_store(path.as_deref(), clock))?)
+    }
+}

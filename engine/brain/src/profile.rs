@@ -8,7 +8,13 @@ use crate::{Brain, Reader, time::check_label};
 impl Reader {
     /// The schema version that a profile was declared with, if it has been.
     pub fn profile_version(&self, name: &str) -> Result<Option<u32>> {
-        self.read_declared(|snapshot| Ok(snapshot.declared().profiles.get(name).copied()))
+        // A view need not catch up: what it reads was written after its profile was declared.
+        self.read(|snapshot| Ok(snapshot.declared().profiles.get(name).copied()))
+    }
+
+    /// The UUID that the brain was given when it was started.
+    pub fn brain_id(&self) -> String {
+        self.store().brain_id()
     }
 }
 

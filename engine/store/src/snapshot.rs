@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use crate::{
     declared::Declared,
-    layer::{Commit, Commits, Entry, Layer, Segment, TimeIndex},
+    layer::{Commit, Commits, Entry, Held, Layer, Segment, TimeIndex},
     line::Superseded,
     parquet::FileEntry,
     search::{self, Pool, Space},
@@ -84,6 +84,14 @@ enum Hit<'a> {
 }
 
 impl Hit<'_> {
+    #[inline]
+    fn version(self, id: &str) -> Result<Arc<Version>> {
+        match self {
+            Self::Tail(_, version) => Ok(version),
+            Self::Layer(_, segment, entry) => segment.version(entry, id.into()).map(Arc::new),
+        }
+    }
+
     fn born(&self) -> Generation {
         match self {
             Self::Tail(_, version) => version.born,
@@ -158,12 +166,28 @@ impl Snapshot {
 
     #[inline]
     fn hit(&self, kind: RecordKind, id: &str, generation: Generation) -> Result<Option<Hit<'_>>> {
+        self.hit_holding(kind, id, generation, &mut [])
+    }
+
+    /// `held` has the index page last used in each layer, or is empty.
+    #[inline]
+    fn hit_holding(
+        &self,
+        kind: RecordKind,
+        id: &str,
+        generation: Generation,
+        held: &mut [Held],
+    ) -> Result<Option<Hit<'_>>> {
         let generation = generation.min(self.generation);
         if let Some((row, version)) = self.shelf.tail.find(kind, id, generation) {
             return Ok(Some(Hit::Tail(row, version)));
         }
         for (run, segment) in self.segments(kind).rev() {
-            if let Some(entry) = segment.find(id, generation.min(self.shelf.cap))? {
+            if let Some(entry) = segment.find_holding(
+                id,
+                generation.min(self.shelf.cap),
+                held.get_mut(run).unwrap_or(&mut None),
+            )? {
                 return Ok(Some(Hit::Layer(run, segment, entry)));
             }
         }
@@ -190,7 +214,22 @@ impl Snapshot {
     /// The id's newest version, which may be a removal. Working state of the past is refused.
     #[inline]
     pub fn version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
-        let version = self.stored_version(kind, id)?;
+        self.seen(self.stored_version(kind, id)?)
+    }
+
+    /// The same for many ids. Neighbours in the order of ids share the search for their index pages.
+    pub fn versions(&self, kind: RecordKind, ids: &[impl AsRef<str>]) -> Result<Vec<Option<Arc<Version>>>> {
+        self.prefetch_versions(kind, ids.iter().map(AsRef::as_ref))?;
+        let mut held = vec![None; self.shelf.layers.len()];
+        let mut version = |id: &str| {
+            let hit = self.hit_holding(kind, id, self.generation, &mut held)?;
+            self.seen(hit.map(|hit| hit.version(id)).transpose()?)
+        };
+        ids.iter().map(|id| version(id.as_ref())).collect()
+    }
+
+    #[inline]
+    fn seen(&self, version: Option<Arc<Version>>) -> Result<Option<Arc<Version>>> {
         if let Some(version) = version.as_ref().filter(|_| self.shelf.working && self.sight != Sight::Newest)
         {
             self.check_seen(version)?;
@@ -198,16 +237,12 @@ impl Snapshot {
         Ok(version)
     }
 
-    /// The same, whatever it is. A placeholder for working state has only what a removal has.
+    /// The id's newest version, whatever it is. A placeholder for working state has only what a removal has.
     pub fn stored_version(&self, kind: RecordKind, id: &str) -> Result<Option<Arc<Version>>> {
         if self.is_remote() {
             self.prefetch_ids(kind, std::iter::once((id, self.generation)))?;
         }
-        Ok(match self.hit(kind, id, self.generation)? {
-            Some(Hit::Tail(_, version)) => Some(version),
-            Some(Hit::Layer(_, segment, entry)) => Some(Arc::new(segment.version(entry, id.into())?)),
-            None => None,
-        })
+        self.hit(kind, id, self.generation)?.map(|hit| hit.version(id)).transpose()
     }
 
     /// [`Snapshot::history`], with working state and its placeholders.

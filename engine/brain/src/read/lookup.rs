@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use brainlake_sql::{Binder, RecordKind, Result, Scope, Text, Tiers};
+use brainlake_sql::{Binder, RecordKind, Result, Scope, Text, Tiers, Version};
 use brainlake_store::{Fetched, Snapshot};
 
 use crate::{Entity, Reader, Record, table::Extras};
@@ -13,15 +13,19 @@ fn projected(snapshot: &Snapshot, fields: Option<&[Text]>) -> Result<Option<Arc<
     fields.map(|fields| Ok(Binder::new(&snapshot.catalogue(), scope).projected(fields)?.into())).transpose()
 }
 
-fn entity(snapshot: &Snapshot, id: &str, fields: Option<&Arc<[Text]>>) -> Result<Option<Entity>> {
-    let version = snapshot.version(RecordKind::Entity, id)?.filter(|version| version.is_alive());
-    Ok(version.map(|version| Record::new(RecordKind::Entity, version, fields)))
+/// The entities that exist among some ids, in that order.
+fn alive(snapshot: &Snapshot, ids: &[impl AsRef<str>]) -> Result<impl Iterator<Item = Arc<Version>>> {
+    Ok(snapshot.versions(RecordKind::Entity, ids)?.into_iter().flatten().filter(|version| version.is_alive()))
 }
 
 impl Reader {
     /// The entity with an id, whatever its visibility. With `fields`, it has only those.
     pub fn get(&self, id: &str, fields: Option<&[Text]>) -> Result<Option<Entity>> {
-        self.read(|snapshot| entity(snapshot, id, projected(snapshot, fields)?.as_ref()))
+        self.read(|snapshot| {
+            let fields = projected(snapshot, fields)?;
+            let version = snapshot.version(RecordKind::Entity, id)?.filter(|version| version.is_alive());
+            Ok(version.map(|version| Record::new(RecordKind::Entity, version, fields.as_ref())))
+        })
     }
 
     /// The same as [`Reader::batch_get`], with each entity's vector. It refuses `fields`.
@@ -32,16 +36,7 @@ impl Reader {
     ) -> Result<Vec<Entity>> {
         super::check_projection(fields, "include_vectors", true)?;
         self.read(|snapshot| {
-            let kind = RecordKind::Entity;
-            snapshot.prefetch_versions(kind, ids.iter().map(AsRef::as_ref))?;
-            let alive = |id: &_| {
-                snapshot
-                    .version(kind, AsRef::as_ref(id))
-                    .map(|found| found.filter(|version| version.is_alive()))
-            };
-            let rows = Fetched::from_versions(
-                ids.iter().filter_map(|id| alive(id).transpose()).collect::<Result<_>>()?,
-            );
+            let (kind, rows) = (RecordKind::Entity, Fetched::from_versions(alive(snapshot, ids)?.collect()));
             let extras = Extras::with_vectors(snapshot, &rows)?;
             (0..rows.len())
                 .map(|at| Ok(extras.attach(Record::new(kind, rows.version(at)?, None), at)))
@@ -53,8 +48,9 @@ impl Reader {
     pub fn batch_get(&self, ids: &[impl AsRef<str>], fields: Option<&[Text]>) -> Result<Vec<Entity>> {
         self.read(|snapshot| {
             let fields = projected(snapshot, fields)?;
-            snapshot.prefetch_versions(RecordKind::Entity, ids.iter().map(AsRef::as_ref))?;
-            ids.iter().filter_map(|id| entity(snapshot, id.as_ref(), fields.as_ref()).transpose()).collect()
+            Ok(alive(snapshot, ids)?
+                .map(|version| Record::new(RecordKind::Entity, version, fields.as_ref()))
+                .collect())
         })
     }
 }

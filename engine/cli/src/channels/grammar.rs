@@ -369,7 +369,7 @@ fn word<T: Plain>(text: &str) -> Result<T, String> {
 }
 
 fn json(text: &str) -> Result<Value, String> {
-    Value::from_tagged(text).map_err(|error| error.message().into())
+    brainlake::parse_json(text).map_err(|error| error.message().into())
 }
 
 fn object(text: &str) -> Result<Map, String> {

@@ -6,6 +6,8 @@ use brainlake_profiles::channels::{
     StateRecord, Unread,
 };
 
+use crate::output::escaped;
+
 pub(super) struct Answer {
     pub value: Value,
     pub text: String,
@@ -19,15 +21,7 @@ pub(super) trait Show: Plain {
 
 /// Lines in which no character can drive a terminal, or pass for the start of another line.
 fn safe(lines: impl IntoIterator<Item = String>) -> String {
-    let mut text = String::new();
-    for line in lines {
-        for c in line.chars() {
-            if c.is_control() && c != '\t' { text.extend(c.escape_default()) } else { text.push(c) }
-        }
-        text.push('\n');
-    }
-    text.pop();
-    text
+    lines.into_iter().map(|line| escaped(&line).into_owned()).collect::<Vec<_>>().join("\n")
 }
 
 impl Answer {

@@ -1,6 +1,8 @@
 //! Between typed records and plain values. One declaration gives a struct and its dict, whose keys
 //! are its fields in camel case.
 
+use std::cmp::Ordering;
+
 use brainlake::{Error, Map, Result, Stamp, Text, Value};
 use chrono::{DateTime, SecondsFormat};
 
@@ -25,7 +27,8 @@ pub trait Plain: Sized {
 pub(super) trait Fields: Sized {
     fn keys() -> Vec<Text>;
     fn to_map(&self) -> Map;
-    fn from_fields<'a>(field: &impl Fn(&str) -> Option<&'a Value>) -> Result<Self>;
+    /// Reads entries that come in order of key, and passes over those that it does not know.
+    fn from_fields<'a, I: Iterator<Item = (&'a Text, &'a Value)>>(entries: &impl Fn() -> I) -> Result<Self>;
 }
 
 /// Milliseconds since the epoch. Its plain form is like `2026-01-02T03:04:05.678Z`.
@@ -56,7 +59,7 @@ pub(super) fn from_dict<T: Fields>(value: &Value) -> Result<T> {
     match map.iter().find(|(key, _)| !keys.contains(key)) {
         Some((key, _)) => Err(Code::Usage
             .error(format!("the key {key:?} does not apply here"), format!("use {}", keys.join(", ")))),
-        None => T::from_fields(&|key| map.get(key)),
+        None => T::from_fields(&|| map.iter()),
     }
 }
 
@@ -77,6 +80,28 @@ impl Keys {
         let mut sorted: Vec<usize> = (0..names.len()).collect();
         sorted.sort_by_key(|at| &names[*at]);
         Self { names, sorted }
+    }
+
+    /// Puts each field's value in its slot, from entries that come in order of key.
+    pub(super) fn pick<'a>(
+        &self,
+        entries: impl Iterator<Item = (&'a Text, &'a Value)>,
+        slots: &mut [Option<&'a Value>],
+    ) {
+        let mut sorted = self.sorted.iter().peekable();
+        for (key, value) in entries {
+            while let Some(&&at) = sorted.peek() {
+                match self.names[at].cmp(key) {
+                    Ordering::Greater => break,
+                    Ordering::Equal => slots[at] = Some(value),
+                    Ordering::Less => {}
+                }
+                sorted.next();
+                if slots[at].is_some() {
+                    break;
+                }
+            }
+        }
     }
 
     /// The dict of those values that are set, which are given in the order of the fields.
@@ -121,12 +146,17 @@ macro_rules! dicts {
                     KEYS.map(&mut [$(self.$field.to_value()),*])$(.merged(self.$inner.to_map()))?
                 }
 
-                fn from_fields<'a>(field: &impl Fn(&str) -> Option<&'a Value>) -> Result<Self> {
-                    let mut keys = KEYS.names.iter();
-                    let mut key = || keys.next().map_or("", |key| &**key);
+                fn from_fields<'a, I>(entries: &impl Fn() -> I) -> Result<Self>
+                where
+                    I: Iterator<Item = (&'a Text, &'a Value)>,
+                {
+                    let mut slots = [$(stringify!($field)),*].map(|_| None);
+                    KEYS.pick(entries(), &mut slots);
+                    let mut fields = KEYS.names.iter().zip(slots);
+                    let mut next = || fields.next().map_or(("", None), |(key, value)| (&**key, value));
                     Ok(Self {
-                        $($field: { let key = key(); named(key, field(key))? },)*
-                        $($inner: Fields::from_fields(field)?,)?
+                        $($field: { let (key, value) = next(); named(key, value)? },)*
+                        $($inner: Fields::from_fields(entries)?,)?
                     })
                 }
             }

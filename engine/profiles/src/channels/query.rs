@@ -1,6 +1,6 @@
 //! Finding entries: by their ids where the seqs are known, and by a scan where few of many match.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use brainlake::{Find, Map, Result, Select, Text, Tiers, Value};
 
@@ -48,7 +48,7 @@ impl Records<'_> {
         Ok(replies)
     }
 
-    /// The first entries, by a field, for which all the clauses hold.
+    /// The entries for which all the clauses hold: the first by a field, or all, but in no order.
     fn scan(&self, clauses: Vec<Map>, order_by: &str, most: usize) -> Result<Vec<stored::Entry>> {
         let select = Select {
             where_: Some(clause("allOf", clauses.into_iter().map(Value::Dict).collect::<Vec<_>>())),
@@ -57,8 +57,12 @@ impl Records<'_> {
             ..Select::default()
         };
         let limit = (most < usize::MAX).then_some(most);
-        let found =
-            self.view.find(&Find { select, order_by: Some(order_by.into()), limit, ..Find::default() })?;
+        let found = self.view.find(&Find {
+            select,
+            order_by: limit.map(|_| order_by.into()),
+            limit,
+            ..Find::default()
+        })?;
         found.iter().map(|record| decode(&record?)).collect()
     }
 
@@ -85,6 +89,7 @@ impl Records<'_> {
                     "seq",
                     if most == usize::MAX { most } else { wanted },
                 )?);
+                found.sort_by_key(|entry| entry.seq);
                 break;
             }
             // A filter's steps grow with its misses, so that a near match is found without a whole page.
@@ -175,16 +180,22 @@ impl ChannelsReader<'_> {
                 return Ok(Vec::new());
             }
             let among = (!named.is_empty()).then(|| clause("channel", clause("in", named.to_value())));
-            let found =
+            let mut found =
                 records.scan(search.filter.clauses().chain(among).collect(), "id", most(search.limit))?;
-            let channels: BTreeSet<Text> = found.iter().map(|entry| entry.channel.clone()).collect();
-            let heads: Vec<Head> = records.need_all(channels.iter().cloned())?;
-            let heads: HashMap<_, _> = channels.into_iter().zip(heads).collect();
-            let show = |entry: stored::Entry| {
-                let handle = &heads[&entry.channel].handle;
-                entry.show(handle, search.meta_only)
+            // They come nearly in order, as ids follow time.
+            found.sort_by(|a, b| a.id.cmp(&b.id));
+            let mut channels = HashMap::new();
+            let mut number = |entry: &stored::Entry| {
+                let next = channels.len();
+                *channels.entry(entry.channel.clone()).or_insert(next)
             };
-            found.into_iter().map(show).collect()
+            let numbers: Vec<usize> = found.iter().map(&mut number).collect();
+            let mut channels: Vec<(Text, usize)> = channels.into_iter().collect();
+            channels.sort_unstable_by_key(|(_, number)| *number);
+            let heads: Vec<Head> = records.need_all(channels.into_iter().map(|(id, _)| id))?;
+            let show =
+                |(entry, number): (stored::Entry, usize)| entry.show(&heads[number].handle, search.meta_only);
+            found.into_iter().zip(numbers).map(show).collect()
         })
     }
 }

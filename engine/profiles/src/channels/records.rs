@@ -34,7 +34,7 @@ fn tampered(id: &str, what: &str) -> Error {
 }
 
 pub(super) fn decode<T: Stored>(record: &Record) -> Result<T> {
-    T::from_fields(&|key| record.field(key))
+    T::from_fields(&|| record.metadata())
         .map_err(|error| tampered(record.id(), &format!("is malformed ({})", error.message())))
 }
 
@@ -51,7 +51,7 @@ impl<'a> Records<'a> {
 
     fn at<T: Stored>(&self, key: &str) -> Result<Option<T>> {
         match self.staged.get(key) {
-            Some(staged) => T::from_fields(&|key| staged.content.metadata.get(key)).map(Some),
+            Some(staged) => T::from_fields(&|| staged.content.metadata.iter()).map(Some),
             None => self.view.get(key, None)?.as_ref().map(decode).transpose(),
         }
     }

@@ -35,6 +35,9 @@ impl Entry {
 
 pub(crate) struct Index(pub Reader);
 
+/// The page of an index that was last used, and its number.
+pub(crate) type Held = Option<(usize, Arc<IndexPage>)>;
+
 /// The distinct keys of one page of an index, and the rows of each.
 pub(super) struct Keys {
     keys: StringArray,
@@ -148,27 +151,30 @@ impl Index {
         Ok(self.0.directory()?.pages_through(key, born))
     }
 
-    /// Asks ahead for the page that [`Index::newest`] would read.
+    /// Asks ahead for the page that [`Index::newest_holding`] would read.
     pub(crate) fn want<'a>(&'a self, key: &str, generation: Generation, wants: &mut Wants<'a>) -> Result<()> {
         self.pages_through(key, generation)?
             .checked_sub(1)
             .map_or(Ok(()), |page| self.0.want_page(page, wants))
     }
 
-    /// The key's newest entry at or before a generation.
-    pub(crate) fn newest(&self, key: &str, generation: Generation) -> Result<Option<Entry>> {
-        self.newest_holding(key, generation, &mut None)
-    }
-
-    /// The same for a caller who keeps the page last used, since its next key may well be there too.
+    /// The key's newest entry at or before a generation. A caller who keeps the page last used is spared
+    /// the search for it, if its next key lies there too.
     #[inline]
     pub(crate) fn newest_holding(
         &self,
         key: &str,
         generation: Generation,
-        held: &mut Option<(usize, Arc<IndexPage>)>,
+        held: &mut Held,
     ) -> Result<Option<Entry>> {
-        let Some(page) = self.pages_through(key, generation)?.checked_sub(1) else { return Ok(None) };
+        let fences = &self.0.directory()?.fences;
+        let is_inside =
+            |page: usize| &*fences[page].0 < key && fences.get(page + 1).is_none_or(|next| key < &*next.0);
+        let page = match held {
+            Some((page, _)) if is_inside(*page) => Some(*page),
+            _ => self.pages_through(key, generation)?.checked_sub(1),
+        };
+        let Some(page) = page else { return Ok(None) };
         let (_, page) = match held.take() {
             Some(same) if same.0 == page => held.insert(same),
             _ => held.insert((page, self.page(page)?)),

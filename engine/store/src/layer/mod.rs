@@ -17,7 +17,7 @@ use brainlake_sql::{Generation, RecordKind, Stamp, Text};
 pub(crate) use edge_index::{EdgeIndex, EdgePage, Listing};
 pub use edges::{EdgeKey, End};
 pub(crate) use ends::Ends;
-pub(crate) use index::{Entry, PAGE_ROWS as INDEX_PAGE_ROWS, counting_sort};
+pub(crate) use index::{Entry, Held, PAGE_ROWS as INDEX_PAGE_ROWS, counting_sort};
 pub(crate) use reindex::Indexes;
 pub(crate) use segment::{PAGE_ROWS, PageSpan, Segment};
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,7 @@ use brainlake_sql::{Change, Generation, Kind, Result, Text, Version, system};
 
 use super::{
     EdgeIndex, SegmentEntry,
-    index::{Entry, Index},
+    index::{Entry, Held, Index},
 };
 use crate::{
     columns::{Block, Column, Lane, Layout, slot},
@@ -293,7 +293,18 @@ impl Segment {
 
     /// The id's newest version at or before a generation.
     pub(crate) fn find(&self, id: &str, generation: Generation) -> Result<Option<Entry>> {
-        if self.may_hold(id, generation) { self.touch.newest(id, generation) } else { Ok(None) }
+        self.find_holding(id, generation, &mut None)
+    }
+
+    /// The same, for a caller who keeps the index page last used.
+    #[inline]
+    pub(crate) fn find_holding(
+        &self,
+        id: &str,
+        generation: Generation,
+        held: &mut Held,
+    ) -> Result<Option<Entry>> {
+        if self.may_hold(id, generation) { self.touch.newest_holding(id, generation, held) } else { Ok(None) }
     }
 
     /// The page of a version, with all its fields, and its row there.

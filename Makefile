@@ -32,6 +32,7 @@ install: .venv/dev
 	maturin develop --release --locked
 
 bench: install .venv/bench
+	cargo build --release --locked --package brainlake-cli
 	PYTHONPATH=datasets:tests python benches/run.py $(BENCH_FLAGS)
 
 lint: .venv/dev

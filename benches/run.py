@@ -30,7 +30,7 @@ from stores import Stores
 from workloads import WORKLOADS, Workload
 
 # Modules that make their own data, each with a `measure(folder, wanted)`.
-_SUITES = ["late", "vfs", "channels", "graph", "embedding", "search", "journal", "s3"]
+_SUITES = ["host", "late", "vfs", "channels", "graph", "embedding", "search", "journal", "s3"]
 _NAMES = [*WORKLOADS, *_SUITES]
 
 

@@ -7,6 +7,8 @@ it is imported, and an example may leave handles open.
 import io
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack, redirect_stdout
@@ -22,6 +24,9 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUCKET = "s3://my-bucket/"
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
+SESSION = re.compile(r"^```console\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+# A command goes on after a backslash, or on lines that start with "> ".
+TYPED = re.compile(r"^\$ ((?:.*\\\n)*.*\n(?:> .*\n)*)", re.MULTILINE)
 
 
 def name(page):
@@ -56,6 +61,42 @@ def test_examples_print_what_the_page_says(page, minio, tmp_path):
         check=False,
     )
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text()], ids=name
+)
+def test_commands_print_what_the_page_says(page, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        text = "".join(SESSION.findall(page.read_text()))
+        text = text.replace("7420", str(free.getsockname()[1]))
+    for program, start in [("brainlake", ""), ("cynapse", "channels")]:
+        (shim := tmp_path / ".bin" / program).parent.mkdir(exist_ok=True)
+        shim.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m brainlake {start} "$@"\n')
+        shim.chmod(0o755)
+    script = "".join(TYPED.findall(text)).replace("\n> ", "\n")
+    settings = {
+        "HOME": str(tmp_path),
+        "PATH": f"{shim.parent}:{os.environ['PATH']}",
+        "no_proxy": "*",
+    }
+    with (output := tmp_path / ".output").open("w") as file:
+        shell = subprocess.Popen(
+            ["bash", "-c", f"{script}\ntrap '' TERM; kill 0"],
+            cwd=tmp_path,
+            env=os.environ | settings,
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+        )
+        try:
+            shell.wait(300)
+        except subprocess.TimeoutExpired:
+            os.killpg(shell.pid, signal.SIGKILL)
+    # An ellipsis stands for any text within a line.
+    expected = re.escape(TYPED.sub("", text)).replace("…", ".*")
+    assert re.fullmatch(expected, output.read_text()), output.read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

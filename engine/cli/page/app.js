@@ -1,7 +1,7 @@
 // Draws the page from the state, and changes the state from the controls.
 
-import { call } from "./api.js";
-import { range, setBounds, showDial } from "./dial.js";
+import { brainName, call } from "./api.js";
+import { earlier, setBounds, showDial } from "./dial.js";
 import { differences } from "./diff.js";
 import { byId, counted, element, time } from "./dom.js";
 import { showHistory } from "./history.js";
@@ -28,6 +28,8 @@ async function describe() {
   const info = await call("info");
   newest = info;
   const totals = [counted(info.entities, "entity", "entities"), counted(info.generation, "generation", "generations")];
+  byId("name").textContent = brainName();
+  document.title = `${brainName()} · brainlake`;
   byId("about").textContent = totals.join(" · ");
   const types = Object.keys(info.types).map((type) => element("option", { value: type }, type));
   byId("type").replaceChildren(element("option", { value: "" }, "All types"), ...types);
@@ -117,10 +119,8 @@ byId("sql").addEventListener("keydown", (event) => {
 });
 for (const button of document.querySelectorAll("[data-tab]")) {
   button.addEventListener("click", () => {
-    // A comparison begins a tenth of the dial back, where its second handle is plain to see.
-    const [[from, to], { tab }] = [range(), button.dataset];
-    const start = Math.max(from, Math.floor((moment.stamp ?? to) - (to - from) / 10));
-    update({ tab, offset: "", since: tab === "diff" ? state.since || (newest.generation ? new Date(start).toISOString() : "") : "" });
+    const { tab } = button.dataset;
+    update({ tab, offset: "", since: tab === "diff" && newest.generation ? state.since || earlier() : "" });
   });
 }
 for (const type of ["click", "keydown"]) {

@@ -4,12 +4,15 @@ import { call } from "./api.js";
 import { byId, element, time } from "./dom.js";
 import { state, update } from "./state.js";
 
-const BUCKETS = 240;
+const MOST_BARS = 400;
+/** The widths of a bar, in milliseconds. Any other would beat against the rhythm of hours and days. */
+const WIDTHS = [1, 10, 100, ...[1, 5, 15, 60, 300, 900, 3600, 10_800, 21_600].map((seconds) => seconds * 1000)];
+const DAY = 86_400_000;
 const STEPS = 2000;
 const CHANGES = ["added", "updated", "removed"];
 const ACTIVITY = `
-  select (cast(system.validFrom as bigint) - $1) * ${BUCKETS} / $2 as bucket, system.change as change, count(*) as n
-  from entity_versions where cast(system.validFrom as bigint) between $1 and $1 + $2 - 1 group by 1, 2`;
+  select (cast(system.validFrom as bigint) - $1) / $2 as bucket, system.change as change, count(*) as n
+  from entity_versions where cast(system.validFrom as bigint) between $1 and $3 group by 1, 2`;
 
 /** The stamps of the oldest and the newest commit, and of the handles. */
 let whole = [0, 0];
@@ -17,7 +20,7 @@ let stamps = { at: 0, since: 0 };
 let drawn = "";
 
 /** The stretch of time that the dial covers. */
-export function range() {
+function range() {
   const [from, to] = [Date.parse(state.from), Date.parse(state.to)];
   return from < to ? [from, to] : [Math.min(whole[0], whole[1] - 1), whole[1]];
 }
@@ -30,10 +33,15 @@ function stampAt(step) {
   return Math.round((from + ((to - from) * step) / STEPS) / unit) * unit;
 }
 
-function zoom(factor, around = stamps.at) {
+/** Where a comparison begins: a tenth of the dial back, so that its handle is plain to see. */
+export const earlier = () => new Date(stampAt(Math.max(0, byId("handle").valueAsNumber - STEPS / 10))).toISOString();
+
+/** Scales the dial so that a time lies so far along it. By default the moment goes in the middle. */
+function zoom(factor, around = stamps.at, along = 0.5) {
   const [from, to] = range();
-  const centre = Math.min(Math.max(around, from), to);
-  const [start, end] = [from, to].map((side) => Math.round(centre + (side - centre) * factor));
+  const length = (to - from) * factor;
+  const start = Math.round(Math.min(Math.max(around - length * along, whole[0]), whole[1] - length));
+  const end = start + Math.round(length);
   const kept = [Math.max(start, whole[0]), Math.min(end, whole[1])];
   const isWhole = start <= whole[0] && end >= whole[1];
   const [first, last] = kept.map((stamp) => (isWhole ? "" : new Date(stamp).toISOString()));
@@ -41,8 +49,11 @@ function zoom(factor, around = stamps.at) {
 }
 
 async function drawChart([from, to]) {
-  const rows = await call("sql", { text: ACTIVITY, params: [from, to - from + 1] });
-  const tops = new Array(BUCKETS).fill(0);
+  const least = (to - from) / MOST_BARS;
+  const width = WIDTHS.find((width) => width >= least) ?? Math.ceil(least / DAY) * DAY;
+  const origin = Math.floor(from / width) * width;
+  const rows = await call("sql", { text: ACTIVITY, params: [origin, width, to] });
+  const tops = new Array(MOST_BARS + 2).fill(0);
   const paths = CHANGES.map((change) => {
     const bars = rows.filter((row) => row.change === change).map(({ bucket, n }) => {
       tops[bucket] += n;
@@ -54,9 +65,9 @@ async function drawChart([from, to]) {
     return path;
   });
   const height = Math.max(1, ...tops) * 1.1;
-  byId("chart").setAttribute("viewBox", `0 ${-height} ${BUCKETS} ${height}`);
+  byId("chart").setAttribute("viewBox", `${(from - origin) / width} ${-height} ${(to - from) / width} ${height}`);
   byId("chart").replaceChildren(...paths);
-  const length = to - from > 8 * 86_400_000 ? 10 : to - from > 600_000 ? 16 : 24;
+  const length = to - from > 8 * DAY ? 10 : to - from > 600_000 ? 16 : 24;
   const tick = (part) => element("span", {}, time(Math.round(from + (to - from) * part)).slice(0, length));
   byId("ticks").replaceChildren(...[0, 0.25, 0.5, 0.75, 1].map(tick));
 }
@@ -103,5 +114,6 @@ byId("zoom-all").addEventListener("click", () => update({ from: "", to: "" }));
 byId("track").addEventListener("wheel", (event) => {
   event.preventDefault();
   const [[from, to], box] = [range(), byId("track").getBoundingClientRect()];
-  zoom(Math.exp(Math.max(-0.5, Math.min(0.5, event.deltaY / 300))), from + ((to - from) * (event.clientX - box.left)) / box.width);
+  const along = (event.clientX - box.left) / box.width;
+  zoom(Math.exp(Math.max(-0.5, Math.min(0.5, event.deltaY / 300))), from + (to - from) * along, along);
 });

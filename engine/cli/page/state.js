@@ -1,6 +1,6 @@
 // What the page shows, all of which is in its address. The key is not, so the address can be shared.
 
-import { rememberKey } from "./api.js";
+import { remember } from "./api.js";
 
 /** `at` and `since` are points, and `from` and `to` the ends of the dial. Blank is the default. */
 const NAMES = ["tab", "at", "since", "from", "to", "type", "where", "q", "sort", "order", "offset", "sql", "id"];
@@ -18,7 +18,7 @@ function read() {
   const pairs = new URLSearchParams(location.hash.slice(1));
   for (const name of NAMES) state[name] = pairs.get(name) ?? "";
   if (pairs.has("key")) {
-    rememberKey(pairs.get("key"));
+    remember(pairs.get("brain"), pairs.get("key"));
     history.replaceState(null, "", address());
   }
 }

@@ -40,6 +40,7 @@ pub(super) fn flag(param: &Param) -> Arg {
         Shape::Bool => Arg::new(param.name).long(long).help(param.help).action(ArgAction::SetTrue),
         Shape::Int | Shape::Number => flag.value_name("N").allow_negative_numbers(true),
         Shape::Dict => flag.value_name("JSON"),
+        Shape::List if param.name == "vector" => flag.value_name("JSON"),
         Shape::Texts | Shape::List => flag.value_name("A,B").action(ArgAction::Append),
         Shape::Any if param.name == "as_of" => flag.value_name("POINT"),
         Shape::Any | Shape::Text => flag,

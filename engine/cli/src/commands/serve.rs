@@ -171,8 +171,14 @@ pub(super) fn ui(matches: &ArgMatches) -> Result<()> {
     let brain = brainlake::Brain::open_at(&opening.place(flags::text(matches, "url"))?, opening.options);
     let brain = brain.map_err(super::without_read_only)?;
     let (listener, address) = listen(matches, &[UI_PORT, 0])?;
-    let (page, mut _launcher) = (format!("http://{address}/#key={key}"), None);
-    host::serve(config(matches, Served::Explorer(brain.into()), key), listener, || {
+    let is_plain = |name: &&str| {
+        name.starts_with(char::is_alphanumeric) && !name.contains(|c: char| c == '\\' || c.is_control())
+    };
+    let name =
+        brain.url().rsplit('/').find(|part| !part.is_empty()).filter(is_plain).unwrap_or("brain").to_owned();
+    let spelled: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    let (page, mut _launcher) = (format!("http://{address}/#brain={spelled}&key={key}"), None);
+    host::serve(config(matches, Served::Explorer { name, brain: brain.into() }, key), listener, || {
         say(format_args!("Explore at {page}"));
         if io::stdout().is_terminal() && !matches.get_flag("no-open") {
             _launcher = launch(&page).ok();

@@ -116,6 +116,17 @@ impl Door {
 
     /// Goes through the door, with arguments that [`Given::new`] has checked against it.
     pub(crate) fn call(&self, brain: &Brain, given: &mut Given) -> Result<Answer> {
+        self.enter(brain, given).map_err(|error| match error.message().starts_with("there is no tag") {
+            // Any text that is not a time is taken for a tag, and that may be a time misspelled.
+            true if self.name != "untag" => {
+                let help = format!("{}. A time is written 2026-06-01 or 2026-06-01T12:00:00Z", error.help());
+                error.advising(help)
+            }
+            _ => error,
+        })
+    }
+
+    fn enter(&self, brain: &Brain, given: &mut Given) -> Result<Answer> {
         let view = if self.reads() { given.view(brain)? } else { None };
         let reader: &Reader = view.as_deref().unwrap_or(brain);
         match self.call {

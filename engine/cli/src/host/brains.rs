@@ -7,9 +7,6 @@ use parking_lot::Mutex;
 
 use super::{Root, Served};
 
-/// What the page calls its brain.
-const EXPLORED: &str = "brain";
-
 pub(super) struct Brains {
     served: Served,
     /// Each with its last use.
@@ -31,10 +28,6 @@ impl Brains {
         if let Served::Root { brains, .. } = &self.served { Some(brains) } else { None }
     }
 
-    pub(super) fn explored(&self) -> Option<&Arc<Brain>> {
-        if let Served::Explorer(brain) = &self.served { Some(brain) } else { None }
-    }
-
     pub(super) fn count(&self) -> usize {
         self.open.lock().len()
     }
@@ -47,8 +40,8 @@ impl Brains {
                 .with("brain", name)
         };
         let (root, options, most) = match &self.served {
-            Served::Explorer(brain) => {
-                return (name == EXPLORED).then(|| Arc::clone(brain)).ok_or_else(missing);
+            Served::Explorer { name: own, brain } => {
+                return (name == own).then(|| Arc::clone(brain)).ok_or_else(missing);
             }
             Served::Root { brains, options, most, .. } => (brains, options, *most),
         };

@@ -51,7 +51,7 @@ pub(crate) enum Served {
     /// The brains in a folder, of which `most` stay open.
     Root { brains: Root, snapshots: Option<Root>, options: Options, most: usize },
     /// One brain, and the page.
-    Explorer(Arc<Brain>),
+    Explorer { name: String, brain: Arc<Brain> },
 }
 
 pub(crate) struct Config {
@@ -82,7 +82,7 @@ impl Host {
                 let roots = [brains].into_iter().chain(snapshots).map(Root::to_string);
                 (Some(Keys::new(brains)?), snapshots.clone(), roots.collect())
             }
-            Served::Explorer(brain) => (None, None, vec![brain.url().to_owned()]),
+            Served::Explorer { brain, .. } => (None, None, vec![brain.url().to_owned()]),
         };
         hidden.sort_by_key(|place| std::cmp::Reverse(place.len()));
         Ok(Self {

@@ -40,7 +40,7 @@ pub(super) fn router(host: &Arc<Host>) -> Router {
         .route("/healthz", get(async || ([(header::CONTENT_TYPE, JSON)], r#"{"status":"ok"}"#)))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(document));
-    own.merge(host.brains.explored().map(|_| page::router()).unwrap_or_default())
+    own.merge(if host.brains.root().is_none() { page::router() } else { Router::new() })
         .fallback(async |request: Request| Refusal::from(refusal::unknown("route", request.uri().path())))
         .method_not_allowed_fallback(async || Refusal::from(refusal::wrong_method()))
         .layer(middleware::from_fn_with_state(Arc::clone(host), observe::record))

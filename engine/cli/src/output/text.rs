@@ -18,6 +18,9 @@ const SAMPLE: usize = 1000;
 const NARROWEST: usize = 24;
 /// No column is padded beyond this, or one long cell would swell every row.
 const WIDEST: usize = 100;
+/// The dullness of a column that holds only its default. A table of more than a few columns drops it.
+const MUTE: usize = 3;
+const FEW: usize = 10;
 const GAP: &str = "  ";
 
 /// Text with its control characters, and those that reorder or break a line, spelled out.
@@ -56,9 +59,12 @@ struct Column {
 }
 
 /// How readily a column is left out. Those of the engine that seldom say anything go first.
-fn dullness(name: &str, is_empty: bool) -> usize {
-    match name.strip_prefix("system.") {
-        Some(_) if is_empty => 3,
+fn dullness(column: &Column, sample: &[Vec<String>]) -> usize {
+    let is_all = |text: &str| sample.iter().all(|row| row[column.at] == text);
+    match column.name.strip_prefix("system.") {
+        Some(_) if is_all("") => MUTE,
+        Some("score") if is_all("1.0") => MUTE,
+        Some("visibility") if is_all("public") => MUTE,
         Some("visibility" | "createdAt" | "rev" | "untilGeneration" | "validTo") => 2,
         Some("updatedAt" | "type") => 1,
         _ => 0,
@@ -74,9 +80,7 @@ fn fit(columns: &mut Vec<Column>, sample: &[Vec<String>], terminal: usize) -> Ve
             .sum::<usize>()
             .saturating_sub(GAP.len())
     };
-    let rank = |column: &Column| {
-        (dullness(&column.name, sample.iter().all(|row| row[column.at].is_empty())), column.at)
-    };
+    let rank = |column: &Column| (dullness(column, sample), column.at);
     let mut hidden = Vec::new();
     while columns.len() > 1 && total(columns, NARROWEST) > terminal {
         hidden.extend((0..columns.len()).max_by_key(|at| rank(&columns[*at])).map(|at| columns.remove(at)));
@@ -103,6 +107,9 @@ pub(super) fn write(
         Column { at, name, width: widest.unwrap_or(0).min(terminal.unwrap_or(WIDEST)), alignment }
     });
     let mut columns: Vec<_> = columns.collect();
+    if sample.len() < SAMPLE && columns.len() > FEW {
+        columns.retain(|column| column.at == 0 || dullness(column, &sample) < MUTE);
+    }
     let hidden = terminal.map(|terminal| fit(&mut columns, &sample, terminal)).unwrap_or_default();
     let mut line = |cell: &dyn Fn(&Column) -> Cow<'_, str>| {
         let pad = |column: &Column| {

@@ -211,6 +211,14 @@ def test_a_commit_that_cannot_be_read_back_is_unknown(brain, rival, watched, pro
     assert found(writer) == found(rival) == (["a", "b", "c"] if lands else ["a", "c"])
 
 
+@pytest.mark.parametrize("status", [502, 504])
+def test_a_commit_that_a_gateway_gives_up_on_is_unknown(brain, watched, proxy, status):
+    writer = watched.using(**IMPATIENT).open()
+    proxy.inject(answer(status, "Gateway"), "PUT", COMMIT)
+    with pytest.raises(bl.CommitUnknownError):
+        writer.add(id="b")
+
+
 def test_cleanup_leaves_stubs_and_frees_no_position(s3, rival):
     rival.add(LARGE, id="large")
     before = s3.sizes("log/")

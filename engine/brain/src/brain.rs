@@ -12,7 +12,7 @@ use std::{
 use brainlake_sql::{Error, ErrorKind, Generation, Result, Stamp, Text, time};
 use brainlake_store::{
     Batch, Keeping, Place, Settings, Snapshot, Store, WhatIf,
-    runtime::{self, PerProcess, inherit, interrupt},
+    runtime::{self, PerProcess, inherit, interrupt, world},
 };
 use hashbrown::{HashMap, hash_map::Entry};
 use parking_lot::{Mutex, MutexGuard};
@@ -245,11 +245,7 @@ impl Reader {
 
     /// The time by the brain's clock, in milliseconds since the epoch.
     pub fn stamp(&self) -> Result<Stamp> {
-        let stamp = self
-            .shared
-            .clock
-            .as_ref()
-            .map_or_else(|| Ok(chrono::Utc::now().timestamp_millis()), |clock| clock())?;
+        let stamp = self.shared.clock.as_ref().map_or_else(|| Ok(world::stamp()), |clock| clock())?;
         match stamp.checked_mul(1000) {
             Some(micros) if time::RANGE.contains(&micros) => Ok(stamp),
             _ => Err(Error::argument(

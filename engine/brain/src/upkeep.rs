@@ -53,7 +53,12 @@ impl Brain {
     pub fn persist(&self, url: &str, storage_options: Option<BTreeMap<String, String>>) -> Result<Inventory> {
         let own =
             || if url.starts_with("s3://") { self.store().place().options(true) } else { BTreeMap::new() };
-        self.store().persist(&Place::parse(url, &storage_options.unwrap_or_else(own))?)
+        self.persist_at(&Place::parse(url, &storage_options.unwrap_or_else(own))?)
+    }
+
+    /// The same, for a place that no URL names.
+    pub fn persist_at(&self, place: &Place) -> Result<Inventory> {
+        self.store().persist(place)
     }
 
     /// How far the `persist` in hand has got, if there is one.
@@ -79,14 +84,18 @@ impl Brain {
         let place = |url: &str| {
             Place::parse(url, if any_bucket && !url.starts_with("s3://") { &none } else { storage_options })
         };
-        let (snapshot, target) = (place(snapshot)?, place(target)?);
+        Self::restore_at(&place(snapshot)?, &place(target)?)
+    }
+
+    /// The same, for places that no URL names.
+    pub fn restore_at(snapshot: &Place, target: &Place) -> Result<Self> {
         let lacks_indexes = Store::open(
-            &snapshot,
+            snapshot,
             Settings { read_only: true, ..Settings::default() },
             crate::aggregate::compile,
         )?
-        .restore(&target)?;
-        let brain = Self::open_at(&target, Options::default())?;
+        .restore(target)?;
+        let brain = Self::open_at(target, Options::default())?;
         if lacks_indexes {
             brain.repair_index(&Repair { only_providers: true, ..Repair::default() })?;
         }

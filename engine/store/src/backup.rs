@@ -11,10 +11,10 @@ use parking_lot::{Condvar, Mutex};
 use crate::{
     health::{Family, file_of},
     log::{self, Notice, Record},
-    manifest::Manifest,
+    manifest::{self, Manifest},
     open,
     parquet::FileEntry,
-    runtime::{self, interrupt},
+    runtime::{self, interrupt, world},
     storage::{Files, Place},
     store::Store,
     working::Viewed,
@@ -99,11 +99,11 @@ fn claim(target: &Place, source: &Files) -> Result<Arc<Files>> {
         _ => {}
     }
     let (files, token) =
-        (target.files(true, 0, None, Some(source))?, bytes::Bytes::from(uuid::Uuid::now_v7().to_string()));
+        (target.files(true, 0, None, Some(source))?, bytes::Bytes::from(world::uuid().to_string()));
     // A put whose reply was lost meets itself, and the token tells.
     let claimed = open::contents(&files)?.is_empty()
         && (files.put_if_absent(UNFINISHED, token.clone())? || files.get(UNFINISHED)? == Some(token));
-    if claimed { Ok(files) } else { Err(taken()) }
+    if claimed { files.sync_place().map(|()| files) } else { Err(taken()) }
 }
 
 impl Store {
@@ -203,7 +203,7 @@ impl Store {
             none => {
                 *none = Some(PersistStatus {
                     phase: "copying",
-                    started_at: log::wall_clock(),
+                    started_at: world::stamp(),
                     generation,
                     files_copied: 0,
                     files_total: 0,
@@ -259,14 +259,15 @@ impl Store {
             ));
         }
         let files = claim(target, &self.files)?;
-        let copy = |skipped| self.copy_to(&files, Some(uuid::Uuid::now_v7().to_string()), skipped);
+        let copy = |skipped| self.copy_to(&files, Some(world::uuid().to_string()), skipped);
         let lacks_indexes = match copy(HashSet::new()) {
             Err(error) if error.kind() == ErrorKind::StoreUnreadable && Family::derives(file_of(&error)) => {
                 copy(self.damaged_indexes()?).map(|_| true)?
             }
             copied => copied.map(|_| false)?,
         };
-        files.delete_all([UNFINISHED]).map(|()| lacks_indexes)
+        files.delete_all([UNFINISHED])?;
+        files.sync_folder(manifest::FOLDER).map(|()| lacks_indexes)
     }
 
     /// Reads the newest manifest, the log after it and every byte of every file in use.

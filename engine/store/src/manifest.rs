@@ -81,7 +81,16 @@ pub(crate) struct Name {
 
 impl Name {
     pub(crate) fn of(file: &Listed) -> Option<Self> {
-        let (position, tail) = file.name().strip_suffix(".json")?.split_once('-')?;
+        Self::parse(file.name())
+    }
+
+    /// The same, also for one that is half written, or was when its writer was killed.
+    pub(crate) fn begun(file: &Listed) -> Option<Self> {
+        Self::parse(file.name().split('#').next()?)
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        let (position, tail) = name.strip_suffix(".json")?.split_once('-')?;
         Some(Self { position: log::parse_numeral(position)?, tail: tail.parse().ok()? })
     }
 

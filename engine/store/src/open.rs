@@ -29,9 +29,8 @@ pub(crate) fn contents(files: &Files) -> Result<Vec<Listed>> {
     let is_litter = |file: &Listed| LITTER.contains(&&*file.path);
     // The top first: whatever a racing creator puts there, its log is there before.
     let mut found = files.list_until("", |file| !is_litter(file))?;
-    let is_early = |file: &Listed| ["blobs/", "edges/"].iter().any(|folder| file.path.starts_with(folder));
-    if found.iter().any(|file| file.path == log::FOLDER || is_early(file)) {
-        found.extend(files.list_until(log::FOLDER, |_| true).unwrap_or_default());
+    if found.iter().any(|file| file.path == log::FOLDER || !is_litter(file)) {
+        found.extend(files.list_until(log::FOLDER, |_| true)?);
     }
     found.retain(|file| !is_litter(file));
     Ok(found)

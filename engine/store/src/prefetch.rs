@@ -104,7 +104,7 @@ impl Snapshot {
             }
         }
         for segment in segments.iter().filter(|_| self.generation > self.shelf.tail.after) {
-            self.shelf.tail.unresolved(kind, segment).iter().try_for_each(|fact| {
+            self.shelf.tail.unresolved(kind, segment)?.iter().try_for_each(|fact| {
                 fact.ends.map_or(Ok(()), |born| segment.want_row_of(&fact.version.id, born, &mut wants))
             })?;
         }

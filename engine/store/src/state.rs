@@ -12,9 +12,10 @@ use parking_lot::RwLock;
 use crate::{
     layer::{Layer, LayerEntry},
     ledger::Ledger,
-    log::{Notice, Position, Record, wall_clock},
+    log::{Notice, Position, Record},
     manifest::Manifest,
     rules::Rules,
+    runtime::world,
     search::Pool,
     snapshot::{Shelf, Snapshot},
     storage::Files,
@@ -171,7 +172,7 @@ impl State {
     }
 
     pub(crate) fn is_held_against(&self, token: u64) -> bool {
-        self.hold.is_some_and(|(by, end)| by != token && Instant::now() < end)
+        self.hold.is_some_and(|(by, end)| by != token && world::now() < end)
     }
 
     fn find(&self, names: &[String]) -> Option<usize> {
@@ -260,8 +261,8 @@ impl State {
                 (shelf.horizon, self.given_up, self.stubbed) = (generation, self.position, 0)
             }
             Notice::Hold { by, millis, until } => {
-                let left = millis.min(until.saturating_sub(wall_clock()).max(0) as u64);
-                self.hold = Instant::now()
+                let left = millis.min(until.saturating_sub(world::stamp()).max(0) as u64);
+                self.hold = world::now()
                     .checked_add(Duration::from_millis(left))
                     .filter(|_| left > 0)
                     .map(|end| (by, end));

@@ -19,7 +19,7 @@ use crate::{
     log::{Durability, Log, Notice, Position, Record},
     manifest::Manifest,
     open::{self, Opened},
-    runtime::{self, interrupt},
+    runtime::{self, interrupt, world},
     search::Space,
     snapshot::Snapshot,
     state::State,
@@ -27,6 +27,10 @@ use crate::{
     tally::Compile,
     upkeep::Upkeep,
 };
+
+/// How many listings in a row must show no better manifest before records count as lost. A listing
+/// in a bucket may miss both a manifest that a sweep deletes meanwhile and its successor.
+const LISTINGS: usize = 4;
 
 /// How to use a brain.
 #[derive(Clone, Debug, Default)]
@@ -131,7 +135,7 @@ impl Store {
         if let Some((_, message, help)) = refusals.into_iter().find(|refusal| refusal.0) {
             return Err(Error::argument(message, help));
         }
-        let (began, memory_limit) = (Instant::now(), settings.memory_limit.unwrap_or_else(half_of_memory));
+        let (began, memory_limit) = (world::now(), settings.memory_limit.unwrap_or_else(half_of_memory));
         let files =
             place.files(start && !settings.read_only, memory_limit / 2, settings.cache_dir.as_ref(), None)?;
         let Opened { log, manifest, sealed } = open::open(&files, settings.read_only)?;
@@ -141,7 +145,7 @@ impl Store {
             settings,
             compile,
             sealed,
-            token: rand::random(),
+            token: world::random(),
             memory_limit,
             log: RwLock::new(Some(Arc::clone(&log))),
             following: Mutex::new(()),
@@ -156,7 +160,7 @@ impl Store {
         store.follow(&*log, true)?;
         *store.checked.lock() = began;
         if start && store.state.read().position == 0 {
-            store.announce(Notice::Create { brain: uuid::Uuid::now_v7().to_string() })?;
+            store.announce(Notice::Create { brain: world::uuid().to_string() })?;
         }
         Ok(store)
     }
@@ -194,12 +198,14 @@ impl Store {
     }
 
     fn reload_to(&self, log: &dyn Log, mut missing: String, least: Position) -> Result<State> {
-        let mut tried = None;
+        let mut tried = Vec::new();
         loop {
             let manifest = Manifest::newest(&self.files)?.unwrap_or_default();
-            if tried.replace(manifest.position) == Some(manifest.position) {
+            tried.retain(|position| *position == manifest.position);
+            if tried.len() == LISTINGS {
                 return Err(Error::damage(&missing, "committed records are missing"));
             }
+            tried.push(manifest.position);
             let fresh =
                 RwLock::new(State::from_manifest(&self.files, manifest, Some(&self.state.read().shelf)));
             log.rewind();
@@ -221,7 +227,7 @@ impl Store {
         if done() {
             return Ok(());
         }
-        let began = self.files.is_remote().then(Instant::now);
+        let began = self.files.is_remote().then(world::now);
         if let Some(missing) = self.replay(log, &self.state, exact)? {
             // The log was cut behind a newer manifest. Readers keep the old state until the new is whole.
             let state = self.reload(log, missing)?;
@@ -245,7 +251,7 @@ impl Store {
     }
 
     fn catch_up(&self, needed: Option<Generation>) -> Result<()> {
-        let (log, asked) = (self.log()?, Instant::now());
+        let (log, asked) = (self.log()?, world::now());
         if !self.files.is_remote() {
             return self.follow(&*log, false);
         }

@@ -13,6 +13,7 @@ use crate::{
     columns::{Block, Column},
     layer::{Commits, Draft, EdgeKey, End, Ends, Segment, Staged, Versions},
     log::{Batch, Fact, Position},
+    runtime::interrupt,
     search::Recent,
     storage::Files,
     working::Viewed,
@@ -268,14 +269,15 @@ impl Tail {
     }
 
     /// The facts that [`Tail::ends`] has yet to look at for a segment.
-    pub(crate) fn unresolved(&self, kind: RecordKind, segment: &Segment) -> Vec<Fact> {
-        let seen = self.ends[kind as usize].lock().get(&Some(segment.id())).map_or(0, |(seen, _)| *seen);
-        self.contents.read().tables[kind as usize].facts[seen..].to_vec()
+    pub(crate) fn unresolved(&self, kind: RecordKind, segment: &Segment) -> Result<Vec<Fact>> {
+        let seen =
+            interrupt::lock(&self.ends[kind as usize])?.get(&Some(segment.id())).map_or(0, |(seen, _)| *seen);
+        Ok(self.contents.read().tables[kind as usize].facts[seen..].to_vec())
     }
 
     /// The ends that the tail gives to the rows of a segment or, without one, to its own.
     pub(crate) fn ends(&self, kind: RecordKind, segment: Option<&Segment>) -> Result<Arc<Ends>> {
-        let mut resolved = self.ends[kind as usize].lock();
+        let mut resolved = interrupt::lock(&self.ends[kind as usize])?;
         let (seen, ends) =
             resolved.entry(segment.map(Segment::id)).or_insert_with(|| (0, Arc::new(Ends::new(Vec::new()))));
         let fresh = self.contents.read().tables[kind as usize].facts[*seen..].to_vec();

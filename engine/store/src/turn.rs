@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use brainlake_sql::{Catalogue, Error, ErrorKind, Generation, Result, Stamp};
@@ -13,7 +13,7 @@ use crate::{
     ledger::Ledger,
     log::{Batch, Durability, Log, Mode, Notice, Position, Record},
     rules::Rules,
-    runtime::interrupt,
+    runtime::{interrupt, world},
     snapshot::Snapshot,
     store::Store,
 };
@@ -75,7 +75,7 @@ impl Store {
                 self.follow(&*turn.log, true)?;
             }
             while remote && self.state.read().is_held_against(self.token) {
-                std::thread::sleep(PATIENCE);
+                world::sleep(PATIENCE);
                 self.follow(&*turn.log, true)?;
             }
             let position = {
@@ -104,7 +104,7 @@ impl Store {
                 Some(_) => {}
                 None => {
                     drop(turn);
-                    std::thread::sleep(pause.mul_f64(rand::random()));
+                    world::sleep(pause.mul_f64(world::random() as f64 / u64::MAX as f64));
                     pause = (pause * 2).min(PATIENCE);
                 }
             }
@@ -125,8 +125,8 @@ impl Store {
             {
                 return Ok(None);
             }
-            let began = Instant::now();
-            attempt(turn).inspect(|_| longest = longest.max(Some(began.elapsed())))
+            let began = world::now();
+            attempt(turn).inspect(|_| longest = longest.max(Some(world::since(began))))
         });
         if self.state.read().is_held_by(self.token) {
             drop(interrupt::tidying(|| self.announce(Notice::hold(self.token, Duration::ZERO))));

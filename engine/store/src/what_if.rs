@@ -29,7 +29,12 @@ impl WhatIf {
         let kept = earlier.iter().flat_map(|earlier| &earlier.batches);
         let mut batches: Vec<_> = kept.filter(|kept| kept.generation < batch.generation).cloned().collect();
         batches.push(Arc::new(batch));
-        Self { id: rand::random(), base: batches[0].generation - 1, batches, made: Mutex::default() }
+        Self {
+            id: crate::runtime::world::uuid().as_u128(),
+            base: batches[0].generation - 1,
+            batches,
+            made: Mutex::default(),
+        }
     }
 
     /// A snapshot that holds the base, carried on to the last of these generations.

@@ -11,7 +11,7 @@ pub(super) const CONTAINS: &str = "contains";
 const PREFIX: &str = "vfs:";
 
 pub(super) fn mint() -> Text {
-    format!("{PREFIX}{}", uuid::Uuid::now_v7().simple()).into()
+    format!("{PREFIX}{}", brainlake_store::runtime::world::uuid().simple()).into()
 }
 
 /// The id of the relation from a folder to whatever has a name in it.

@@ -8,6 +8,7 @@ mod txn;
 mod what_if;
 
 use brainlake_sql::{Generation, Map, Result, Text};
+use brainlake_store::runtime::world;
 pub(crate) use group::Queue;
 use group::{Receipt, Request};
 pub use op::{Content, IfExists, Op};
@@ -20,7 +21,7 @@ use crate::{Brain, View};
 
 /// A new id: a UUIDv7, so that later ones sort later.
 pub fn mint_id() -> Text {
-    (&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut [0; 36])).into()
+    (&*world::uuid().hyphenated().encode_lower(&mut [0; 36])).into()
 }
 
 impl Brain {

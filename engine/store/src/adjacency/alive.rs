@@ -60,7 +60,7 @@ impl<'a> Source<'a> {
         }
         if self.has_tail() {
             let (first, last) = segment.entry.born;
-            let facts = tail.unresolved(KIND, segment);
+            let facts = tail.unresolved(KIND, segment)?;
             pages += facts
                 .iter()
                 .filter(|fact| fact.ends.is_some_and(|born| first <= born && born <= last))

@@ -1,13 +1,13 @@
 //! The repair: finding the damaged indexes, having them rebuilt, and saying what is left.
 
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, sync::Arc};
 
 use brainlake_sql::{Arguments, Error, ErrorKind, Generation, Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{Audit, Family, unless_damaged};
 use crate::{
-    runtime::{Task, Unit, interrupt},
+    runtime::{Task, Unit, interrupt, world},
     store::Store,
 };
 
@@ -81,7 +81,7 @@ impl Store {
         count: impl FnOnce() -> Result<RelationDuplicates>,
     ) -> Result<RepairReport> {
         self.check_writable()?;
-        let (began, mut phase) = (Instant::now(), "wait");
+        let (began, mut phase) = (world::now(), "wait");
         let outcome = self.care.until_closed(|| {
             let _task = Task::begin("Repairing", Unit::Steps, None);
             let _alone = interrupt::lock(&self.care.repairing)?;
@@ -116,7 +116,7 @@ impl Store {
             let healed = Vec::from_iter(healed);
             let summary = format!(
                 "repair_index complete in {} ms: {} files healed, {} still damaged",
-                began.elapsed().as_millis(),
+                world::since(began).as_millis(),
                 healed.len(),
                 unrepaired.len()
             );
@@ -131,7 +131,7 @@ impl Store {
             })
         });
         outcome.map_err(|error| {
-            let millis = began.elapsed().as_millis();
+            let millis = world::since(began).as_millis();
             error
                 .within(format_args!("repair_index aborted at phase {phase} after {millis} ms"))
                 .with("phase", phase)

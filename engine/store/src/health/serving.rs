@@ -1,11 +1,14 @@
 //! Readiness, which is a view of the health report.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use brainlake_sql::{Arguments, Error, ErrorKind, Result};
 
 use super::{Family, Heal, Health};
-use crate::{runtime, store::Store};
+use crate::{
+    runtime::{self, world},
+    store::Store,
+};
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -52,16 +55,16 @@ impl Store {
 
     /// Returns once the brain is serving and the named indexes are whole, or refuses with the reason.
     pub fn when_serving(&self, Serving { families, timeout }: &Serving) -> Result<()> {
-        let began = Instant::now();
+        let began = world::now();
         loop {
             let repairing = self.care.repairing.is_locked();
             let Some(refusal) = self.health()?.refusal(families, repairing) else { return Ok(()) };
             let left = timeout
-                .map_or(POLL * u32::from(repairing), |timeout| timeout.saturating_sub(began.elapsed()));
+                .map_or(POLL * u32::from(repairing), |timeout| timeout.saturating_sub(world::since(began)));
             if left.is_zero() {
                 return Err(refusal);
             }
-            std::thread::sleep(left.min(POLL));
+            world::sleep(left.min(POLL));
             runtime::check()?;
         }
     }

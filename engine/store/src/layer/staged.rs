@@ -7,7 +7,7 @@ use brainlake_sql::{ErrorKind, Generation, Result};
 use super::LayerEntry;
 use crate::{
     log::Position,
-    runtime::interrupt,
+    runtime::{interrupt, world},
     search::{Rows, SetEntry, Space, VectorId},
     storage::Files,
 };
@@ -29,7 +29,7 @@ pub struct Staged {
 
 /// A name that starts with the log position at which its job began.
 fn unique_name(begun: Position) -> String {
-    format!("{begun:020}-{:016x}", rand::random::<u64>())
+    format!("{begun:020}-{:016x}", world::random())
 }
 
 impl Staged {

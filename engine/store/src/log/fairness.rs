@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 use brainlake_sql::Stamp;
 use serde::{Deserialize, Serialize};
 
-use super::wall_clock;
-use crate::storage::Files;
+use crate::{runtime::world, storage::Files};
 
 pub(crate) const PLEA: &str = "log/waiting";
 
@@ -53,13 +52,14 @@ impl Fairness {
     /// Whether to read the plea beside the next put.
     pub(super) fn should_look(&mut self) -> bool {
         self.unchecked = (self.unchecked + 1) % LOOK_EVERY;
-        self.unchecked == 0 || self.last_loss.is_some_and(|when| when.elapsed() < LATELY)
+        self.unchecked == 0 || self.last_loss.is_some_and(|when| world::since(when) < LATELY)
     }
 
     /// The plea that was last seen, if it still stands and comes before ours.
     fn ahead(&self) -> Option<Plea> {
-        self.seen
-            .filter(|plea| wall_clock() < plea.until && self.waiting.is_none_or(|(rank, _)| plea.rank < rank))
+        self.seen.filter(|plea| {
+            world::stamp() < plea.until && self.waiting.is_none_or(|(rank, _)| plea.rank < rank)
+        })
     }
 
     /// Notes how a put went, and the plea that was read beside it.
@@ -68,13 +68,13 @@ impl Fairness {
         if won {
             return self.finish(files);
         }
-        self.last_loss = Some(Instant::now());
+        self.last_loss = Some(world::now());
         let (rank, losses) =
-            self.waiting.map_or(((wall_clock(), rand::random()), 1), |(rank, losses)| (rank, losses + 1));
+            self.waiting.map_or(((world::stamp(), world::random()), 1), |(rank, losses)| (rank, losses + 1));
         self.waiting = Some((rank, losses));
         if losses >= LOSSES && self.ahead().is_none() {
             let plea =
-                Plea { rank, until: wall_clock() + (PER_LOSS * losses).min(LONGEST).as_millis() as Stamp };
+                Plea { rank, until: world::stamp() + (PER_LOSS * losses).min(LONGEST).as_millis() as Stamp };
             self.pleaded = files.put(PLEA, serde_json::to_vec(&plea).unwrap_or_default().into()).is_ok();
         }
     }
@@ -90,9 +90,9 @@ impl Fairness {
 
     /// Waits for the plea that was seen. A clock that is wrong cannot make that long.
     pub(super) fn give_way(&mut self, files: &Files) {
-        let (began, Some(plea)) = (Instant::now(), self.ahead()) else { return };
-        while began.elapsed() < LONGEST && self.ahead().is_some_and(|still| still.rank == plea.rank) {
-            std::thread::sleep(POLL);
+        let (began, Some(plea)) = (world::now(), self.ahead()) else { return };
+        while world::since(began) < LONGEST && self.ahead().is_some_and(|still| still.rank == plea.rank) {
+            world::sleep(POLL);
             self.seen = Plea::read(files);
         }
     }

@@ -18,7 +18,7 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Position, file_name};
-use crate::{manifest, storage::failed};
+use crate::{manifest, runtime::world, storage::failed};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"BRAINLOG");
 const HEADER: u64 = 48;
@@ -76,6 +76,11 @@ pub(super) struct Cursor {
     pub position: Position,
     /// How far the file is known to be on stable storage.
     pub synced: Arc<AtomicU64>,
+    /// How far that is so by the word of a later frame, or of the header. A frame's own flag is
+    /// written before its sync, which may have failed.
+    pub vouched: u64,
+    /// Whether the file may hold bytes from before it was opened here that nobody has made sure of.
+    pub is_inherited: bool,
     /// Whether there are leftovers of an unfinished commit at the offset.
     pub torn: bool,
     pub seals: u8,
@@ -96,6 +101,8 @@ impl Cursor {
             offset: HEADER,
             position,
             synced,
+            vouched: HEADER,
+            is_inherited: false,
             torn: false,
             seals: 0,
             bytes_read: 0,
@@ -107,7 +114,7 @@ impl Cursor {
 
     /// The bytes of a new file that holds some records and `spare` zeros, and a cursor at their end.
     pub(super) fn create(position: Position, records: &[Vec<u8>], spare: u64) -> (Self, Vec<u8>) {
-        let (born, salt) = (HEADER + Self::room_for(records), rand::random());
+        let (born, salt) = (HEADER + Self::room_for(records), world::random());
         let mut bytes: Vec<u8> = [MAGIC, manifest::FORMAT, salt, born, born + spare]
             .into_iter()
             .flat_map(u64::to_le_bytes)
@@ -143,7 +150,20 @@ impl Cursor {
             return Err(Error::damage(&cursor.name, format!("it has {size} bytes, not {capacity}")));
         }
         (cursor.salt, cursor.chain, cursor.born) = (salt, salt, born);
+        (cursor.vouched, cursor.is_inherited) = (born, true);
         Ok(cursor)
+    }
+
+    pub(super) fn file(&self) -> std::io::Result<Arc<File>> {
+        match &self.source {
+            Source::Disk(file) => Ok(Arc::clone(file)),
+            Source::Memory(_) => Err(std::io::Error::other("the log is not on disk")),
+        }
+    }
+
+    /// Whether it may be that nobody has synced the file's name.
+    pub(super) fn is_young(&self) -> bool {
+        self.vouched <= self.born
     }
 
     fn read(&mut self, offset: u64, length: u64) -> Result<Vec<u8>> {
@@ -178,8 +198,8 @@ impl Cursor {
 
     /// Moves past a frame.
     fn pass(&mut self, frame: &[u8]) {
-        let Frame { checksum, flags, .. } = Frame::parse(frame);
-        (self.chain, self.torn) = (checksum, false);
+        let Frame { checksum, flags, synced, .. } = Frame::parse(frame);
+        (self.chain, self.torn, self.vouched) = (checksum, false, self.vouched.max(synced));
         self.offset += frame.len() as u64;
         if flags & SEAL == 0 {
             self.position += 1

@@ -17,7 +17,10 @@ use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 use super::Position;
-use crate::{runtime::interrupt, storage::failed};
+use crate::{
+    runtime::{interrupt, world},
+    storage::failed,
+};
 
 /// A blocking `flock` cannot be interrupted, so a writer tries again after a pause that grows.
 const PAUSES: std::ops::Range<Duration> = Duration::from_micros(20)..Duration::from_millis(1);
@@ -111,7 +114,7 @@ impl Head {
         };
         let mut pause = PAUSES.start;
         let again = |_| {
-            std::thread::sleep(pause);
+            world::sleep(pause);
             pause = PAUSES.end.min(pause + pause / 8);
             attempt()
         };

@@ -2,17 +2,14 @@
 //!
 //! Files are zero-filled ahead, so that a commit changes no file metadata. A full file is sealed,
 //! then its successor is created with its first record already in it, then the seal is confirmed.
+//! A writer may die or fail at any step of these, so whoever finds its work *adopts* it first.
 
 use std::{
-    fs::{self, File, OpenOptions},
+    fs::{self, OpenOptions},
     io::{self, Write},
     os::unix::fs::FileExt,
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use brainlake_sql::{Error, ErrorKind, Result};
@@ -24,65 +21,15 @@ use super::{
     file_name,
     head::Head,
     position_of,
+    syncs::{Syncs, Unsynced},
 };
-use crate::storage::{Files, failed};
+use crate::storage::{Files, failed, sync_folder, sync_path};
 
 /// Files start small and double, so a small brain stays small and a busy one rarely rotates.
 const SPARE: std::ops::RangeInclusive<u64> = 64 << 10..=1 << 20;
 /// Zeros are written so many at a time. Linux caches a large write as one unit, all of whose blocks
 /// each later commit would have to go through.
 const PIECE: usize = 16 << 10;
-
-/// Half the promised window, which leaves the other half for the sync.
-const WINDOW: Duration = Duration::from_millis(10);
-
-/// A file, how far it was written, and where to note that it is synced so far.
-type Unsynced = (Arc<File>, u64, Arc<AtomicU64>);
-
-#[derive(Default)]
-struct Syncs {
-    unsynced: Mutex<Option<Unsynced>>,
-    /// The process whose thread is waiting to sync, or zero.
-    flusher: AtomicU64,
-    /// After a failed sync the kernel may have dropped the pages, so a later success proves nothing.
-    failed: AtomicBool,
-}
-
-impl Syncs {
-    fn sync(&self, file: &File) -> io::Result<()> {
-        file.sync_data().inspect_err(|_| self.failed.store(true, Relaxed))
-    }
-
-    fn flush(&self) -> io::Result<()> {
-        let Some((file, offset, synced)) = self.unsynced.lock().clone() else { return Ok(()) };
-        self.sync(&file)?;
-        synced.fetch_max(offset, Relaxed);
-        self.unsynced
-            .lock()
-            .take_if(|(later_file, later, _)| Arc::ptr_eq(later_file, &file) && *later == offset);
-        Ok(())
-    }
-
-    fn defer(self: &Arc<Self>, unsynced: Unsynced) -> io::Result<()> {
-        *self.unsynced.lock() = Some(unsynced);
-        let process = std::process::id().into();
-        if self.flusher.swap(process, Relaxed) == process {
-            return Ok(());
-        }
-        let syncs = Arc::clone(self);
-        let flush_soon = move || {
-            std::thread::sleep(WINDOW);
-            syncs.flusher.store(0, Relaxed);
-            // A failure is remembered, and the next write or flush reports it.
-            drop(syncs.flush());
-        };
-        std::thread::Builder::new()
-            .spawn(flush_soon)
-            .map(drop)
-            .inspect_err(|_| self.flusher.store(0, Relaxed))
-            .or_else(|_| self.flush())
-    }
-}
 
 pub(crate) struct LocalLog {
     root: PathBuf,
@@ -162,18 +109,48 @@ impl LocalLog {
         Ok((cursor.position < from).then(|| cursor.name.clone()))
     }
 
+    /// What lies before a cursor. With `doubted`, a sync of it may have failed without our hearing.
+    fn unsynced(&self, cursor: &Cursor, doubted: bool) -> io::Result<Unsynced> {
+        // A network file system may send a whole page back, and with it undo another's append.
+        let rewrites = doubted && !self.read_only && self.head.get().is_some();
+        let (end, synced) = (cursor.offset, Arc::clone(&cursor.synced));
+        Ok(Unsynced {
+            file: cursor.file()?,
+            position: cursor.position,
+            doubted: if rewrites { cursor.vouched } else { end },
+            end,
+            synced,
+        })
+    }
+
+    /// Makes durable what other writers have left before a cursor.
+    fn adopt(&self, cursor: &Cursor) -> io::Result<()> {
+        self.syncs.settle(&self.unsynced(cursor, true)?)?;
+        if cursor.is_young() { sync_folder(&self.root.join(FOLDER)) } else { Ok(()) }
+    }
+
+    /// Sees to the durability of what a read has passed. Nobody may act on a record that is
+    /// `unacknowledged` until it is durable. Those of a window may wait for a flush.
+    fn secure(&self, cursor: &mut Cursor, unacknowledged: bool, exact: bool) -> io::Result<()> {
+        let is_owed = !self.read_only && cursor.synced.load(Relaxed) < cursor.offset;
+        if unacknowledged || (is_owed && exact && cursor.is_inherited) {
+            self.adopt(cursor).or_else(|cause| if self.read_only { Ok(()) } else { Err(cause) })?;
+        } else if is_owed {
+            self.syncs.owe(self.unsynced(cursor, cursor.is_inherited)?);
+        }
+        cursor.is_inherited &= !exact;
+        Ok(())
+    }
+
     fn write(&self, cursor: &mut Cursor, records: &[Vec<u8>], flags: u64) -> io::Result<()> {
-        let Source::Disk(file) = &cursor.source else {
-            return Err(io::Error::other("the log is not on disk"));
-        };
-        let (file, offset) = (Arc::clone(file), cursor.offset);
+        let (file, offset) = (cursor.file()?, cursor.offset);
         if cursor.torn {
             file.write_all_at(&vec![0; (cursor.capacity - offset) as usize], offset)?;
             self.syncs.sync(&file)?;
         }
         file.write_all_at(&cursor.push(records, flags), offset)?;
         match flags {
-            0 => self.syncs.defer((file, cursor.offset, Arc::clone(&cursor.synced))),
+            0 => self.syncs.defer(self.unsynced(cursor, false)?),
             SEAL => Ok(()),
             _ => self.syncs.sync(&file),
         }
@@ -188,9 +165,13 @@ impl LocalLog {
         mode: Mode,
     ) -> io::Result<Cursor> {
         let spare = old.as_ref().filter(|_| mode != Mode::Fresh).map_or(0, |old| old.capacity * 2);
-        if let Some(old) = old.filter(|old| old.seals == 0 && old.capacity - old.offset >= SEALS) {
-            self.write(old, &[Vec::new()], SEAL | SYNCED)?;
-        }
+        match old {
+            Some(old) if old.seals == 0 && old.capacity - old.offset >= SEALS => {
+                self.write(old, &[Vec::new()], SEAL | SYNCED)
+            }
+            Some(old) => self.adopt(old),
+            None => sync_path(&self.root),
+        }?;
         let (mut cursor, bytes) =
             Cursor::create(position, records, spare.clamp(*SPARE.start(), *SPARE.end()));
         let mut file =
@@ -250,18 +231,20 @@ impl Log for LocalLog {
                 }
             }
         };
-        let limit = self.head.get().filter(|_| !exact).unwrap_or(Position::MAX);
-        let missing = self.follow(cursor, from, limit, listed.as_deref(), apply);
+        let (head, mut unacknowledged) = (self.head.get(), Vec::new());
+        let limit = head.filter(|_| !exact).unwrap_or(Position::MAX);
+        let missing = self.follow(cursor, from, limit, listed.as_deref(), &mut |position, record, file| {
+            if head.is_some_and(|head| position < head) {
+                return apply(position, record, file);
+            }
+            unacknowledged.push((position, record.to_vec(), file.to_owned()));
+            Ok(())
+        });
         self.files.count(1, std::mem::take(&mut cursor.bytes_read));
-        // A writer that died may have left its last record unsynced. Nobody may act on it until it is.
-        if let Source::Disk(file) = &cursor.source
-            && cursor.position > from
-            && self.head.get().is_none_or(|head| head < cursor.position)
-            && let Err(cause) = self.syncs.sync(file)
-            && !self.read_only
-        {
-            return Err(failed(&cursor.name, cause));
-        }
+        // What was applied before a failure is owed a sync too.
+        let secured = self.secure(cursor, !unacknowledged.is_empty(), exact && matches!(missing, Ok(None)));
+        secured.map_err(|cause| failed(&cursor.name, cause))?;
+        unacknowledged.iter().try_for_each(|(position, record, file)| apply(*position, record, file))?;
         missing
     }
 
@@ -284,7 +267,7 @@ impl Log for LocalLog {
                     failed(file_name(position), cause)
                 })?;
                 let placed = fs::rename(self.staging(), self.root.join(&next.name))
-                    .and_then(|()| File::open(self.root.join(FOLDER))?.sync_all());
+                    .and_then(|()| sync_folder(&self.root.join(FOLDER)));
                 if let Some(mut old) = old.replace(next).filter(|old| placed.is_ok() && old.seals == 1) {
                     // The confirmation only helps to notice a lost file, so the commit does not depend on it.
                     drop(self.write(&mut old, &[Vec::new()], SEAL));
@@ -312,15 +295,8 @@ impl Log for LocalLog {
         self.head.set(position);
     }
 
-    /// Earlier files were synced when they were sealed.
     fn flush(&self) -> Result<()> {
-        let unsynced = self.cursor.lock().as_ref().and_then(|cursor| match &cursor.source {
-            Source::Disk(file) if !self.read_only && cursor.synced.load(Relaxed) < cursor.offset => {
-                Some(Arc::clone(file))
-            }
-            _ => None,
-        });
-        unsynced.map_or(Ok(()), |file| self.syncs.sync(&file)).map_err(|cause| failed(FOLDER, cause))?;
+        self.syncs.flush().map_err(|cause| failed(FOLDER, cause))?;
         if self.read_only { Ok(()) } else { self.check_syncs() }
     }
 

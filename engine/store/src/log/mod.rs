@@ -7,13 +7,14 @@ mod head;
 mod local;
 mod object;
 mod record;
+mod syncs;
 
 use brainlake_sql::Result;
 pub(crate) use fairness::PLEA;
 pub(crate) use local::LocalLog;
 pub(crate) use object::{ObjectLog, PROBE};
 pub use record::{Batch, Fact};
-pub(crate) use record::{Notice, Record, wall_clock};
+pub(crate) use record::{Notice, Record};
 
 /// A record's number in the log, from 0.
 pub(crate) type Position = u64;

@@ -189,6 +189,10 @@ impl Log for ObjectLog {
                     None => (self.fetch_from(position)?, true),
                 };
             }
+            // A listing may miss an object that was put while it ran, and yet show a later one.
+            if complete && !ahead.contains_key(&position) && ahead.range(position..).next().is_some() {
+                ahead.append(&mut self.fetch(vec![position])?);
+            }
             let Some(bytes) = ahead.remove(&position).flatten() else { break };
             if bytes.len() as u64 == STUB_BYTES {
                 return Ok(Some(file_name(position)));

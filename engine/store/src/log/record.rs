@@ -13,6 +13,7 @@ use crate::{
     declared::Declaration,
     layer::{Indexes, LayerEntry},
     ledger::Ledger,
+    runtime::world,
     search::{SetEntry, Space, Vector},
     tally::Saved,
 };
@@ -129,15 +130,10 @@ pub(crate) enum Record {
     Notice(Notice),
 }
 
-/// The system clock, which is the one that other processes share.
-pub(crate) fn wall_clock() -> Stamp {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as Stamp
-}
-
 impl Notice {
     pub(crate) fn hold(by: u64, length: std::time::Duration) -> Self {
         let millis = length.as_millis() as u64;
-        Self::Hold { by, millis, until: wall_clock() + millis as Stamp }
+        Self::Hold { by, millis, until: world::stamp() + millis as Stamp }
     }
 }
 

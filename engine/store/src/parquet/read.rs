@@ -92,7 +92,7 @@ impl Reader {
         if let Some(dictionary) = self.files.cache.get(key) {
             return Ok(Some(dictionary));
         }
-        let mut alive = self.dictionaries.lock();
+        let mut alive = crate::runtime::interrupt::lock(&self.dictionaries)?;
         let dictionary = match alive.get(&column).and_then(Weak::upgrade) {
             Some(dictionary) => dictionary,
             None => {

@@ -16,7 +16,10 @@ use std::{
 use brainlake_sql::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::progress::{self, Progress};
+use super::{
+    progress::{self, Progress},
+    world,
+};
 
 /// How often the watcher is asked, and the longest that a wait goes without a [`check`].
 pub(super) const SLICE: Duration = Duration::from_millis(100);
@@ -143,11 +146,12 @@ pub fn standing_aside(mut wait: impl FnMut() + Send) {
 /// Waits for another caller. `attempt` may block for as long as it is given, and is run until it
 /// gives something.
 pub fn wait<T>(mut attempt: impl FnMut(Duration) -> Option<T>) -> Result<T> {
-    let began = Instant::now();
+    let (began, world) = (Instant::now(), world::current());
     loop {
-        if let Some(done) = attempt(SLICE) {
+        if let Some(done) = attempt(if world.is_some() { Duration::ZERO } else { SLICE }) {
             return Ok(done);
         }
+        world.iter().for_each(|world| world.give_way());
         check()?;
         if MODE.get() == Mode::InWatcher && began.elapsed() > GRACE {
             return Err(Error::new(
@@ -192,7 +196,7 @@ impl Stop {
             if check().is_err() {
                 self.set();
             }
-            std::thread::park_timeout(SLICE);
+            world::current().map_or_else(|| std::thread::park_timeout(SLICE), |world| world.give_way());
         }
     }
 }

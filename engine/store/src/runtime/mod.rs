@@ -2,9 +2,12 @@
 //!
 //! Every loop and wait here stops when its call is interrupted, and so do the threads that help.
 
+#![expect(clippy::disallowed_methods, reason = "this is where the machine is asked")]
+
 mod fork;
 pub mod interrupt;
 mod progress;
+pub mod world;
 
 use std::{
     cell::Cell,
@@ -66,7 +69,9 @@ pub fn fold<S: Send>(
     step: impl Fn(&mut S, usize) -> Result<()> + Sync,
 ) -> Result<Vec<S>> {
     let step = |state: &mut S, index| check().and_then(|()| step(state, index));
-    let helpers = if ALONE.get() { 0 } else { count.min(cores()).saturating_sub(1) };
+    // The pool's threads belong to no world.
+    let helpers =
+        if ALONE.get() || world::current().is_some() { 0 } else { count.min(cores()).saturating_sub(1) };
     let build = || {
         rayon::ThreadPoolBuilder::new()
             .num_threads(cores() - 1)
@@ -144,7 +149,11 @@ impl<'scope, T: Send + 'scope> Job<'scope, T> {
             let _done = Leaving(&count, &caller);
             governor.govern(job)
         };
-        Ok(Self { thread: Some(builder.spawn_scoped(scope, run).map_err(Error::internal)?), stop, left })
+        Ok(Self {
+            thread: Some(builder.spawn_scoped(scope, world::bequeath(run)).map_err(Error::internal)?),
+            stop,
+            left,
+        })
     }
 
     pub fn finish(mut self) -> Result<T> {
@@ -215,6 +224,12 @@ fn block_on_in<T>(runtime: usize, future: impl Future<Output = Result<T>>) -> Re
 /// Waits for a plan, which may spawn tasks.
 pub fn block_on_tasks<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     block_on_in(0, future)
+}
+
+/// Waits for requests for whole files. On a disk they get threads of their own, unless those would
+/// leave this thread's world.
+pub(crate) fn block_on_files<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    if world::current().is_some() { block_on(future) } else { block_on_io(future) }
 }
 
 /// Waits for requests that need sockets, timers or threads of their own.

@@ -1,12 +1,6 @@
 //! Running a plan, so that an interruption stops every operator of it, on whichever thread.
 
-use std::{
-    any::Any,
-    fmt,
-    sync::Arc,
-    task::Poll,
-    time::{Duration, Instant},
-};
+use std::{any::Any, fmt, sync::Arc, task::Poll, time::Duration};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array},
@@ -28,7 +22,7 @@ use datafusion::{
 use futures::{StreamExt, TryStreamExt};
 
 use super::ScanExec;
-use crate::runtime::{self, interrupt::Stop};
+use crate::runtime::{self, interrupt::Stop, world};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -99,10 +93,10 @@ impl Execution {
         // Some operators keep their tasks and their memory in the plan itself.
         let schema = self.plan.schema();
         (self.stream, self.plan) = (None, Arc::new(datafusion::physical_plan::empty::EmptyExec::new(schema)));
-        let began = Instant::now();
-        while Arc::strong_count(&self.streams) > 1 && began.elapsed() < Duration::from_secs(5) {
+        let began = world::now();
+        while Arc::strong_count(&self.streams) > 1 && world::since(began) < Duration::from_secs(5) {
             runtime::check()?;
-            std::thread::sleep(Duration::from_millis(1));
+            world::sleep(Duration::from_millis(1));
         }
         Ok(())
     }

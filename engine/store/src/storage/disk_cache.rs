@@ -10,7 +10,6 @@ use std::{
     os::unix::fs::DirBuilderExt,
     path::PathBuf,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::SystemTime,
 };
 
 use brainlake_sql::{Error, Result};
@@ -70,7 +69,7 @@ impl DiskCache {
         let (file, mut bytes) =
             (File::open(self.path(file, extent)).ok()?, Vec::with_capacity(extent.length as usize));
         (&file).take(extent.length).read_to_end(&mut bytes).ok()?;
-        drop(file.set_modified(SystemTime::now()));
+        drop(file.set_modified(crate::runtime::world::wall_clock()));
         extent.matches(&bytes).then(|| bytes.into())
     }
 

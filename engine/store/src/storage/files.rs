@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
 use parking_lot::Mutex;
 
-use super::{Place, cache::Cache, disk_cache::DiskCache, findings::Findings};
+use super::{Place, cache::Cache, disk_cache::DiskCache, findings::Findings, folders::Anchored};
 use crate::{health::Counters, runtime};
 
 /// How many requests may be under way at once.
@@ -33,6 +33,7 @@ pub(crate) struct Listed {
     pub path: String,
     pub size: u64,
     pub written: SystemTime,
+    pub is_folder: bool,
 }
 
 impl Listed {
@@ -48,6 +49,7 @@ pub(crate) struct Files {
     pub cache: Cache,
     pub(super) disk_cache: Option<DiskCache>,
     pub findings: Findings,
+    pub(super) anchored: Anchored,
     pub counters: Counters,
     requests: AtomicU64,
     bytes_read: AtomicU64,
@@ -80,6 +82,7 @@ impl Files {
             cache,
             disk_cache,
             findings: Findings::default(),
+            anchored: Anchored::default(),
             counters: Counters::default(),
             requests: 0.into(),
             bytes_read: 0.into(),
@@ -181,8 +184,8 @@ impl Files {
     pub(super) async fn put_whole(&self, path: &str, bytes: PutPayload) -> Result<()> {
         self.request(path, async |store, path| store.put(path, bytes).await)
             .await?
-            .map(drop)
-            .ok_or_else(|| failed(path, "its folder is gone"))
+            .ok_or_else(|| failed(path, "its folder is gone"))?;
+        self.anchor(path)
     }
 
     /// Writes whole files, durably.
@@ -228,7 +231,12 @@ impl Files {
                     .to_owned();
                 // Consoles make an empty object to stand for a folder.
                 if entry.size > 0 || entry.location != *folder {
-                    all.push(Listed { path, size: entry.size, written: entry.last_modified.into() });
+                    all.push(Listed {
+                        path,
+                        size: entry.size,
+                        written: entry.last_modified.into(),
+                        is_folder: false,
+                    });
                 }
                 if in_order && all.last().is_some_and(&mut enough) {
                     break;
@@ -249,12 +257,7 @@ impl Files {
     pub(crate) fn list_deep(&self, folder: &str) -> Result<Vec<Listed>> {
         let mut all = Vec::new();
         for entry in self.list(folder)? {
-            match &self.place {
-                Place::Folder(root) if root.join(&entry.path).is_dir() => {
-                    all.extend(self.list_deep(&entry.path)?)
-                }
-                _ => all.push(entry),
-            }
+            if entry.is_folder { all.extend(self.list_deep(&entry.path)?) } else { all.push(entry) }
         }
         Ok(all)
     }

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,6 +11,7 @@ use brainlake_sql::{Error, ErrorKind, Result};
 use object_store::{ObjectStore, local::LocalFileSystem, memory::InMemory};
 
 use super::{CacheDir, Files, Listed, cache::Cache, disk_cache::DiskCache, failed, s3::Bucket};
+use crate::runtime::world;
 
 #[derive(Clone, Debug)]
 pub enum Place {
@@ -35,23 +35,28 @@ impl std::fmt::Display for Place {
     }
 }
 
-/// What is directly in a folder of a brain, in order of name.
+fn is_gone(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// What is directly in a folder of a brain, in order of name. A file that goes meanwhile is listed as
+/// empty. Were it left out, so might both an old manifest and its successor be.
 pub(super) fn list_folder(root: &Path, folder: &str) -> io::Result<Vec<Listed>> {
     let describe = |entry: fs::DirEntry| {
-        let about = entry.metadata()?;
-        Ok(Listed {
-            path: Path::new(folder).join(entry.file_name()).to_string_lossy().into(),
-            size: about.len(),
-            written: about.modified()?,
+        let path = Path::new(folder).join(entry.file_name()).to_string_lossy().into();
+        Ok(match entry.metadata() {
+            Ok(about) => {
+                Listed { path, size: about.len(), written: about.modified()?, is_folder: about.is_dir() }
+            }
+            Err(cause) if is_gone(&cause) => {
+                Listed { path, size: 0, written: world::wall_clock(), is_folder: false }
+            }
+            Err(cause) => return Err(cause),
         })
     };
-    let is_gone = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;
     let mut all: Vec<Listed> = match fs::read_dir(root.join(folder)) {
         Err(cause) if is_gone(&cause) => Vec::new(),
-        entries => entries?
-            .map(|entry| describe(entry?))
-            .filter(|entry| !entry.as_ref().is_err_and(is_gone))
-            .collect::<io::Result<_>>()?,
+        entries => entries?.map(|entry| describe(entry?)).collect::<io::Result<_>>()?,
     };
     all.sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(all)
@@ -59,8 +64,10 @@ pub(super) fn list_folder(root: &Path, folder: &str) -> io::Result<Vec<Listed>> 
 
 /// Deletes a file if it is there, and those folders of its bundle that are then empty.
 pub(super) fn delete_file(root: &Path, path: &str) -> io::Result<()> {
-    fs::remove_file(root.join(path))
-        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })?;
+    // It may be a bundle's folder that was listed as it went.
+    fs::remove_file(root.join(path)).or_else(|cause| {
+        if is_gone(&cause) || cause.kind() == io::ErrorKind::IsADirectory { Ok(()) } else { Err(cause) }
+    })?;
     let mut folders =
         Path::new(path).ancestors().skip(1).take_while(|folder| folder.components().count() > 1);
     drop(folders.try_for_each(|folder| fs::remove_dir(root.join(folder))));
@@ -103,17 +110,10 @@ impl Place {
         Error::new(ErrorKind::StoreNotFound, format!("{self} {what}"), help).with("url", self.to_string())
     }
 
-    /// Makes a folder within the place, and its parents, so that they survive a power cut.
+    /// Makes a folder within the place, and its parents. They are synced before anything rests on them.
     pub(crate) fn create(&self, inner: &str) -> Result<()> {
         let Self::Folder(root) = self else { return Ok(()) };
-        let folder = root.join(inner);
-        let missing = folder.ancestors().position(Path::is_dir).unwrap_or(0);
-        let create = || {
-            fs::create_dir_all(&folder).and_then(|()| {
-                folder.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
-            })
-        };
-        create().map_err(|cause| failed(self, cause))
+        fs::create_dir_all(root.join(inner)).map_err(|cause| failed(self, cause))
     }
 
     pub(super) fn connect(&self) -> Result<Arc<dyn ObjectStore>> {
@@ -135,11 +135,14 @@ impl Place {
         cache_dir: Option<&CacheDir>,
         beside: Option<&Files>,
     ) -> Result<Arc<Files>> {
-        match self {
-            Self::Folder(root) if root.is_dir() => {}
-            Self::Folder(root) if root.exists() => return Err(self.not_found("is a file, not a brain")),
-            Self::Folder(_) if !create => return Err(self.not_found("holds no brain")),
-            _ => self.create("")?,
+        if let Self::Folder(root) = self {
+            match fs::metadata(root) {
+                Ok(found) if found.is_dir() => {}
+                Ok(_) => return Err(self.not_found("is a file, not a brain")),
+                Err(cause) if !is_gone(&cause) => return Err(failed(self, cause)),
+                Err(_) if create => self.create("")?,
+                Err(_) => return Err(self.not_found("holds no brain")),
+            }
         }
         Files::new(self, Cache::new(cache_bytes)?, cache_dir.map(DiskCache::open).transpose()?, beside)
     }

@@ -2,12 +2,7 @@
 //!
 //! Options beat the environment, which beats the AWS profile. No secret leaves this module.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use aws_config::{
@@ -302,7 +297,11 @@ impl Bucket {
                 "lacks a request that a brain needs",
                 "use a store that supports If-None-Match on PUT",
             ),
-            _ => failed(format_args!("{self}/{path}"), told).with("answered", says(&["status code: "])),
+            // A gateway that gives up may have passed the request on, to take effect later.
+            _ => failed(format_args!("{self}/{path}"), told).with(
+                "answered",
+                says(&["status code: "]) && !says(&["status code: 502", "status code: 504"]),
+            ),
         })
     }
 }
@@ -351,7 +350,7 @@ impl CredentialProvider for Chain {
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut held = self.held.lock().await;
-        let soon = SystemTime::now() + Duration::from_secs(120);
+        let soon = runtime::world::wall_clock() + Duration::from_secs(120);
         let keys = match held.take().filter(|keys| keys.expiry().is_none_or(|expiry| expiry > soon)) {
             Some(keys) => keys,
             None => {

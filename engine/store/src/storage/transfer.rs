@@ -65,7 +65,7 @@ impl Files {
             drop(upload.abort().await);
         }
         held.0 = None;
-        outcome
+        outcome.and_then(|()| self.anchor(path))
     }
 
     pub(super) async fn put_any(&self, path: &str, bytes: PutPayload) -> Result<()> {
@@ -98,7 +98,7 @@ impl Files {
         }
         let task = Task::begin("Writing", Unit::Bytes, Some(file.size));
         let part = |part| read(part).inspect(|bytes| task.advance(bytes.len() as u64)).map(PutPayload::from);
-        runtime::block_on_io(self.put_parts(&file.path, stream::iter(parts(file.size).map(part))))
+        runtime::block_on_files(self.put_parts(&file.path, stream::iter(parts(file.size).map(part))))
     }
 
     /// A file's bytes in order. The last part is an error unless the whole passes its checksum.
@@ -138,7 +138,7 @@ impl Files {
             Err(error) if error.kind() == ErrorKind::StoreUnreadable => Ok(Some(error)),
             other => other.map(|()| None),
         };
-        let found: Vec<Option<Error>> = runtime::block_on_io(
+        let found: Vec<Option<Error>> = runtime::block_on_files(
             stream::iter(files.iter().map(|file| judge(file))).buffer_unordered(FILES_AT_ONCE).try_collect(),
         )?;
         found.into_iter().flatten().min_by_key(|error| Family::derives(file_of(error))).map_or(Ok(()), Err)
@@ -184,9 +184,9 @@ impl Files {
 
     /// Copies files to the same paths in another place, and reports each that is done. They never
     /// change, so with `link` two folders on one disk may share them.
-    pub(crate) fn copy(
+    pub(crate) fn copy<'a>(
         &self,
-        files: &[&FileEntry],
+        files: &[&'a FileEntry],
         target: &Self,
         link: bool,
         check: Check<'_>,
@@ -205,18 +205,11 @@ impl Files {
             copied.map_or_else(|error| drop(stopped.set(error)), &mut done);
             async {}
         };
-        runtime::block_on_io(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).map(Ok))?;
+        runtime::block_on_files(copies.buffer_unordered(FILES_AT_ONCE).for_each(finish).map(Ok))?;
         stopped.into_inner().map_or(Ok(()), Err)?;
-        let Place::Folder(root) = &target.place else { return Ok(()) };
-        let folders: std::collections::BTreeSet<_> = files
-            .iter()
-            .flat_map(|file| Path::new(&file.path).ancestors().skip(1))
-            .chain([Path::new("")])
-            .collect();
-        folders
-            .into_iter()
-            .try_for_each(|folder| fs::File::open(root.join(folder))?.sync_all())
-            .map_err(|cause| failed(&target.place, cause))
+        let above = |file: &&'a FileEntry| file.path.match_indices('/').map(|(at, _)| &file.path[..at]);
+        let folders: std::collections::BTreeSet<_> = files.iter().flat_map(above).chain([""]).collect();
+        folders.into_iter().try_for_each(|folder| target.sync_folder(folder))
     }
 }
 

@@ -119,7 +119,7 @@ impl Store {
         }
         let key = Key::Tally { signature };
         let slot = self.files.cache.get_or(key, || Ok((Mutex::<Option<Standing>>::new(None), 0)))?;
-        let mut held = slot.lock();
+        let mut held = crate::runtime::interrupt::lock(&slot)?;
         let newest = self.state.read().snapshot();
         let saved = || self.read_saved(newest.declared().saved.get(name)?, measuring, signature).transpose();
         let standing = held.take().map(Ok).or_else(saved).transpose()?;

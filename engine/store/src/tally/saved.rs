@@ -20,8 +20,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Measuring, Tally, defined::Standing};
 use crate::{
-    columns::Column, declared::Declaration, log::Notice, parquet::FileEntry, runtime::interrupt,
-    snapshot::Snapshot, storage::cache::Key, store::Store,
+    columns::Column,
+    declared::Declaration,
+    log::Notice,
+    parquet::FileEntry,
+    runtime::{interrupt, world},
+    snapshot::Snapshot,
+    storage::cache::Key,
+    store::Store,
 };
 
 pub(crate) const FOLDER: &str = "aggregates";
@@ -109,7 +115,7 @@ impl Store {
         let saved = self.read(None, |snapshot| {
             let measuring = (self.compile)(snapshot, definition)?;
             let (rows, bytes) = self.with_tally((name, definition), &measuring, |tally| encode(tally))?;
-            let path = format!("{FOLDER}/{begun:020}-{:016x}.parquet", rand::random::<u64>());
+            let path = format!("{FOLDER}/{begun:020}-{:016x}.parquet", world::random());
             let file = FileEntry::of_whole(path, rows, &bytes);
             self.files.put(&file.path, bytes.into())?;
             let signature = measuring.signature(definition);

@@ -13,10 +13,9 @@ mod vectors;
 use std::{
     ops::Range,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    thread::JoinHandle,
     time::{Duration, Instant},
 };
 
@@ -30,8 +29,9 @@ use crate::{
     layer::Staged,
     log::{Mode, Notice, Record},
     manifest,
-    runtime::{self, Task, Unit, interrupt},
+    runtime::{self, Task, Unit, interrupt, world},
     search::SetEntry,
+    storage::Place,
     store::Store,
     tail::Size,
     turn::Turn,
@@ -51,8 +51,8 @@ type Job = Option<(Staged, Notice)>;
 
 #[derive(Default)]
 pub(crate) struct Upkeep {
-    /// The thread, and the process that started it.
-    thread: Mutex<Option<(u32, JoinHandle<()>)>>,
+    /// The process that started the thread, and what the thread holds while it runs.
+    thread: Mutex<(u32, Weak<()>)>,
     /// Whether the layers have changed since the last manifest.
     requested: AtomicBool,
     /// Whether a merge may have dropped working state, and its vectors have not been looked for since.
@@ -60,7 +60,11 @@ pub(crate) struct Upkeep {
     swept: Mutex<Option<Instant>>,
     /// Why the last round failed, which nobody may have been there to hear.
     failure: Mutex<Option<Error>>,
-    pub leases: Mutex<Vec<std::sync::Weak<crate::snapshot::Shelf>>>,
+    pub leases: Mutex<Vec<Weak<crate::snapshot::Shelf>>>,
+}
+
+fn is_alive((process, thread): &(u32, Weak<()>)) -> bool {
+    thread.strong_count() > 0 && *process == std::process::id()
 }
 
 impl Upkeep {
@@ -73,17 +77,14 @@ impl Upkeep {
     }
 
     fn is_running(&self) -> bool {
-        let thread = self.thread.lock();
-        thread
-            .as_ref()
-            .is_some_and(|(process, thread)| *process == std::process::id() && !thread.is_finished())
+        is_alive(&self.thread.lock())
     }
 
     fn wait(&self) -> Result<()> {
         interrupt::wait(|_| {
             let running = self.is_running();
             if running {
-                std::thread::sleep(Duration::from_micros(200));
+                world::sleep(Duration::from_micros(200));
             }
             (!running).then_some(())
         })
@@ -127,21 +128,17 @@ impl Store {
         if !self.upkeep.requested.load(Relaxed) && !self.tail_exceeds(DUE) {
             return;
         }
-        let (process, Some(mut thread)) = (std::process::id(), self.upkeep.thread.try_lock()) else { return };
-        match thread.take() {
-            Some((starter, inherited)) if starter != process => std::mem::forget(inherited),
-            Some(running) if !running.1.is_finished() => return *thread = Some(running),
-            _ => {}
-        }
-        let store = Arc::clone(self);
+        let Some(mut thread) = self.upkeep.thread.try_lock().filter(|thread| !is_alive(thread)) else {
+            return;
+        };
+        let held = (Arc::clone(self), Arc::new(()));
+        *thread = (std::process::id(), Arc::downgrade(&held.1));
         // A job that fails changes nothing. It is due again at the next write, and an overdue
         // checkpoint reports its failure to the writer.
-        let work = move || drop(runtime::alone(|| store.tend(DUE)));
-        *thread = std::thread::Builder::new()
-            .name("brainlake-upkeep".into())
-            .spawn(work)
-            .ok()
-            .map(|handle| (process, handle));
+        drop(world::spawn("brainlake-upkeep", move || {
+            drop(runtime::alone(|| held.0.tend(DUE)));
+            drop(held);
+        }));
     }
 
     /// Does whatever is due.
@@ -202,7 +199,9 @@ impl Store {
                 )?
                 .then_some(fresh))
         })?;
-        fresh.map_or(Ok(()), |position| self.log()?.forget(position))
+        let Some(position) = fresh else { return Ok(()) };
+        self.files.rely_on(manifest::FOLDER)?;
+        self.log()?.forget(position)
     }
 
     fn stage_tail(&self) -> Result<Job> {
@@ -287,7 +286,18 @@ impl Store {
         // A manifest vouches for the records before it, so they must be on stable storage.
         let (manifest, log) = (self.state.read().to_manifest(), self.log()?);
         log.flush()?;
-        self.files.put_all(&[manifest.encode()?])?;
+        if let Err(error) = self.files.put_all(&[manifest.encode()?]) {
+            if !matches!(self.files.place, Place::Folder(_)) {
+                return Err(error);
+            }
+            // A sweep deletes a half-written manifest that is older than its own.
+            let newest = manifest::list_newest(&self.files)?.iter().find_map(manifest::Name::of);
+            return if newest.is_some_and(|name| name.position > manifest.position) {
+                Ok(())
+            } else {
+                Err(error)
+            };
+        }
         log.forget(manifest.tail)
     }
 

@@ -4,7 +4,7 @@
 //! manifest that is a grace period old, and commits that no job which began before it may commit.
 //! Only then does it delete the files of such jobs that neither that manifest nor the present lists.
 
-use std::{collections::HashSet, time::Instant};
+use std::collections::HashSet;
 
 use brainlake_sql::Result;
 
@@ -12,6 +12,7 @@ use crate::{
     layer,
     log::{Notice, Position},
     manifest::{self, Manifest, Name},
+    runtime::world,
     search,
     store::Store,
 };
@@ -25,7 +26,7 @@ impl Store {
     }
 
     pub(super) fn is_sweep_due(&self) -> bool {
-        self.upkeep.swept.lock().is_none_or(|swept| swept.elapsed() >= self.grace() / 2)
+        self.upkeep.swept.lock().is_none_or(|swept| world::since(swept) >= self.grace() / 2)
     }
 
     /// Says that the write in hand puts a blob out of use. Few such writes may hold much space, so
@@ -38,16 +39,18 @@ impl Store {
 
     /// With `again`, it looks for files even if the fence has not moved.
     pub(super) fn sweep(&self, again: bool) -> Result<()> {
-        *self.upkeep.swept.lock() = Some(Instant::now());
+        *self.upkeep.swept.lock() = Some(world::now());
         let mut listed = self.files.list(manifest::FOLDER)?;
+        let now = world::wall_clock();
         // The store's clock may be a little ahead of ours.
-        listed.retain(|file| file.written.elapsed().unwrap_or_default() >= self.grace());
+        listed.retain(|file| now.duration_since(file.written).unwrap_or_default() >= self.grace());
         let Some(name) =
             listed.iter().find_map(Name::of).filter(|name| again || name.position > self.state.read().fence)
         else {
             return Ok(());
         };
         let Some(old) = Manifest::read(&self.files, name)? else { return Ok(()) };
+        self.files.rely_on(manifest::FOLDER)?;
         self.announce(Notice::Sweep { before: old.position })?;
         let current = self.state.read().to_manifest();
         let kept: HashSet<&str> = old.files().chain(current.files()).map(|file| &*file.path).collect();
@@ -66,7 +69,7 @@ impl Store {
         self.files.delete_all(
             listed
                 .iter()
-                .filter(|file| Name::of(file).is_some_and(|other| other.position < old.position))
+                .filter(|file| Name::begun(file).is_some_and(|other| other.position < old.position))
                 .map(|file| &file.path),
         )
     }

@@ -1,0 +1,97 @@
+//! Syncing the log's files, now or soon.
+//!
+//! When a sync fails, Linux marks the pages clean and tells only the descriptors that are open. Reads
+//! still see those bytes, and no later sync writes them. So a handle that was told writes no more, and
+//! one that cannot know writes them again before it syncs.
+
+use std::{
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use super::Position;
+use crate::runtime::world;
+
+/// Half the promised window, which leaves the other half for the sync.
+const WINDOW: Duration = Duration::from_millis(10);
+
+/// The first bytes of a file, which may not all be on stable storage.
+#[derive(Clone)]
+pub(super) struct Unsynced {
+    pub file: Arc<File>,
+    /// The position that follows them.
+    pub position: Position,
+    /// From where on a failed sync may have dropped them.
+    pub doubted: u64,
+    pub end: u64,
+    /// Where to note how far the file is synced.
+    pub synced: Arc<AtomicU64>,
+}
+
+#[derive(Default)]
+pub(super) struct Syncs {
+    unsynced: Mutex<Option<Unsynced>>,
+    /// The process whose thread is waiting to sync, or zero.
+    flusher: AtomicU64,
+    pub failed: AtomicBool,
+}
+
+impl Syncs {
+    pub(super) fn sync(&self, file: &File) -> io::Result<()> {
+        file.sync_data().inspect_err(|_| self.failed.store(true, Relaxed))
+    }
+
+    /// It needs no lock, since whole frames never change.
+    pub(super) fn settle(&self, Unsynced { file, doubted, end, synced, .. }: &Unsynced) -> io::Result<()> {
+        let mut bytes = vec![0; end.saturating_sub(*doubted) as usize];
+        file.read_exact_at(&mut bytes, *doubted)?;
+        file.write_all_at(&bytes, *doubted)?;
+        self.sync(file)?;
+        synced.fetch_max(*end, Relaxed);
+        Ok(())
+    }
+
+    /// Leaves some bytes to the next flush. Earlier files were synced when they were sealed.
+    pub(super) fn owe(&self, unsynced: Unsynced) {
+        let mut owed = self.unsynced.lock();
+        // The log may be being read again from an earlier place.
+        if owed.as_ref().is_none_or(|owed| owed.position <= unsynced.position) {
+            *owed = Some(unsynced);
+        }
+    }
+
+    pub(super) fn flush(&self) -> io::Result<()> {
+        let is_owed = |unsynced: &Unsynced| unsynced.synced.load(Relaxed) < unsynced.end;
+        let owed = self.unsynced.lock().clone().filter(is_owed);
+        owed.map_or(Ok(()), |unsynced| self.settle(&unsynced))?;
+        self.unsynced.lock().take_if(|later| !is_owed(later));
+        Ok(())
+    }
+
+    /// Syncs some bytes within the window.
+    pub(super) fn defer(self: &Arc<Self>, unsynced: Unsynced) -> io::Result<()> {
+        self.owe(unsynced);
+        let process = std::process::id().into();
+        if self.flusher.swap(process, Relaxed) == process {
+            return Ok(());
+        }
+        let syncs = Arc::clone(self);
+        let flush_soon = move || {
+            world::sleep(WINDOW);
+            syncs.flusher.store(0, Relaxed);
+            // A failure is remembered, and the next write or flush reports it.
+            drop(syncs.flush());
+        };
+        world::spawn("brainlake-sync", flush_soon)
+            .inspect_err(|_| self.flusher.store(0, Relaxed))
+            .or_else(|_| self.flush())
+    }
+}

@@ -16,7 +16,7 @@ TEST_SITE := .venv/test-site
 # Cargo goes by file times, so in a fresh clone this stand-in would have all of Lance built again.
 $(shell touch -t 202601010000 engine/store/protoc/Cargo.toml engine/store/protoc/src/lib.rs)
 
-.PHONY: demo test install bench lint format
+.PHONY: demo test soak install bench lint format
 
 demo: install
 	python datasets/demo.py
@@ -27,6 +27,10 @@ test: lint
 	maturin build --profile dev --locked --strip --auditwheel skip --compression-method stored --out $(TEST_SITE)
 	pip install --quiet --no-deps --no-compile --target $(TEST_SITE) $(TEST_SITE)/*.whl
 	PYTHONPATH=$(CURDIR)/$(TEST_SITE) python -m pytest -q $(PYTEST_FLAGS)
+
+# Runs until stopped, or SEEDS seeds. SEED alone replays one.
+soak: .venv/dev
+	cargo test --release --workspace --locked --test reliability -- --ignored --nocapture soak
 
 install: .venv/dev
 	maturin develop --release --locked

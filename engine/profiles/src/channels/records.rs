@@ -33,7 +33,9 @@ fn tampered(id: &str, what: &str) -> Error {
     Code::Storage.error(message, "write channels only through their own calls, and revert any other change")
 }
 
+/// Reads a record. Every long loop comes through here, and so can be interrupted.
 pub(super) fn decode<T: Stored>(record: &Record) -> Result<T> {
+    brainlake::check_interrupt()?;
     T::from_fields(&|| record.metadata())
         .map_err(|error| tampered(record.id(), &format!("is malformed ({})", error.message())))
 }

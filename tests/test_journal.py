@@ -1,5 +1,7 @@
 """Sending, the reads by id, the two journals, and what an actor may name."""
 
+from itertools import product
+
 import pytest
 
 import brainlake as bl
@@ -12,7 +14,7 @@ from brainlake.journal import (
     SynapseId,
 )
 from messaging import SAID, A, B, C, counts, heard, number, refusal, say
-from support import in_threads, refused
+from support import day, in_threads, refused, typed
 
 ADA, BOB = (ActorContext(PrincipalId.new(), name) for name in ("ada", "bob"))
 ADAS, BOBS = (NeuronId.for_principal("chat", "dev", a["principalId"], "main") for a in (ADA, BOB))
@@ -92,6 +94,10 @@ def test_a_correlation_is_given_or_the_causes_or_new(journal):
     assert journal.causes(apart["synapseId"]) == [root, child]
     assert journal.causes(root["synapseId"]) == []
     assert journal.flow(given) == [apart]
+    joined = say(journal, 3, correlation=root["correlationId"])
+    assert journal.flow(root["correlationId"]) == [root, child, joined]
+    # The id that a flow would have, had `child` started one.
+    assert journal.flow(f"{int(child['synapseId'], 16) ^ 1:032x}") == []
 
 
 def test_a_flow_is_in_commit_order_whatever_the_clock_says(brain, journal, clock):
@@ -235,6 +241,24 @@ def test_a_read_gives_what_is_past_the_cursor(journal, after, limit, sequences, 
         assert (page["resumeSequence"], page["resetSnapshot"]) == (resume, None)
 
 
+def test_pages_are_the_same_in_bundles_and_out_of_them(brain, journal):
+    odd = 'app:dev/"\\é'
+    journal.register_contract({"alias": "any", "fields": [{"id": 0, "name": "v", "type": "array"}]})
+    values = [1.0, 2**63 - 1, "a\nb", "x" * 2000, {"$date": day(1)}, float("inf"), None]
+    sent = []
+    for n in range(100):
+        cause = sent[-1]["synapseId"] if n % 2 else None
+        sent.append(journal.send(odd, B, "any", {"v": [values[n % 7]]}, cause))
+        if n in (5, 30, 31, 99):
+            journal.drain()
+    assert brain.count(type="journal_bundle") == 6
+    entries = [{"sequence": n + 1, "delivery": each} for n, each in enumerate(sent)]
+    for after, limit in product([0, 1, 31, 32, 33, 95, 96, 97], [0, 1, 31, 32, 33, 64, 100]):
+        for neuron, kind in [(odd, "outgoing"), (B, "incoming")]:
+            delta = journal.read(neuron, kind, after, limit)["delta"]
+            assert typed(delta) == typed(entries[after : after + limit])
+
+
 def test_a_cursor_past_the_end_gets_a_snapshot(journal):
     assert journal.read(B) == {"resumeSequence": 0, "delta": [], "resetSnapshot": None}
     assert journal.read(B, after=1)["resetSnapshot"]["tallies"] == []
@@ -305,6 +329,17 @@ def test_a_view_reads_the_journal_as_it_was_and_cannot_write(brain, journal):
     for write in (lambda: say(then, 3), then.drain, lambda: then.drain(handler=print)):
         with refused(brain, bl.ReadOnlyError):
             write()
+
+
+def test_an_export_carries_the_journal(brain, journal, tmp_path):
+    root = say(journal, 0, caller=C)
+    sent = [root, *(say(journal, n, cause=root["synapseId"]) for n in range(1, 12))]
+    brain.export(tmp_path / "all.jsonl")
+    with bl.open("memory://") as other:
+        other.import_(tmp_path / "all.jsonl")
+        assert other.journal.flow(root["correlationId"]) == sent
+        assert say(other.journal, 12)["sequence"] == 12
+        assert (other.journal.drain(), heard(other.journal, B)) == (counts(13), list(range(13)))
 
 
 def test_nothing_is_embedded(path):

@@ -62,6 +62,13 @@ def test_a_long_outbox_is_drained_in_order(journal):
     assert (heard(journal, B), heard(journal, crowd[-1])) == (list(range(300)), list(range(7)))
 
 
+def test_a_row_is_found_however_old_it_is(journal, clock):
+    for n, seconds in enumerate([0, 2, 100, 10_000, -20_000]):
+        clock.advance(seconds=seconds)
+        say(journal, n)
+        assert [number(row["delivery"]) for row in journal.outbox(A)] == list(range(n + 1))
+
+
 def test_the_handler_runs_before_the_append_and_may_send(journal):
     sent, seen = say(journal, 1), []
 

@@ -336,6 +336,11 @@ pub(crate) fn datetime(py: Python<'_>, stamp: Option<Stamp>) -> PyResult<Option<
 }
 
 pub(crate) fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
+    let mut keys = value.kind().is_nested().then(|| KEYS.try_lock().ok()).flatten();
+    convert(py, value, keys.as_deref_mut())
+}
+
+fn convert<'py>(py: Python<'py>, value: &Value, mut keys: Option<&mut Keys>) -> PyResult<Object<'py>> {
     match value {
         Value::Null => Ok(py.None().into_bound(py)),
         Value::Bool(bool) => bool.into_bound_py_any(py),
@@ -345,32 +350,50 @@ pub(crate) fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<
         Value::DateTime(micros) => after_epoch(py, *micros),
         Value::Date(days) => epochs(py)?.date.bind(py).add(PyDelta::new(py, *days, 0, 0, false)?),
         Value::List(items) => {
-            items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+            let items = items.iter().map(|item| convert(py, item, keys.as_deref_mut()));
+            items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
-        Value::Dict(map) => Ok(to_dict(py, map.iter())?.into_any()),
+        Value::Dict(map) => Ok(fill(py, map.iter(), keys, by_content)?.into_any()),
     }
 }
 
-/// The records of one segment share their keys, so each is made, and hashed, just once.
+/// Keys recur, so each is made, and hashed, just once. A thread that finds them taken does without.
 type Keys = [Option<(Text, Py<PyString>)>; 1021];
+static KEYS: Mutex<Keys> = Mutex::new([const { None }; 1021]);
 
-fn key<'py>(py: Python<'py>, keys: Option<&mut Keys>, key: &Text) -> Bound<'py, PyString> {
-    let Some(keys) = keys.filter(|_| key.len() < 256) else { return PyString::new(py, key) };
-    match &mut keys[key.as_ptr() as usize % keys.len()] {
-        Some((known, text)) if Text::ptr_eq(known, key) => text.bind(py).clone(),
-        other => other.insert((Text::clone(key), PyString::new(py, key).unbind())).1.bind(py).clone(),
+/// The records of one segment share the text of their keys.
+fn by_address(key: &Text) -> usize {
+    key.as_ptr() as usize
+}
+
+fn by_content(key: &Text) -> usize {
+    key.bytes().fold(0, |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
+}
+
+fn fill<'a, 'py>(
+    py: Python<'py>,
+    entries: impl Iterator<Item = (&'a Text, &'a Value)>,
+    mut keys: Option<&mut Keys>,
+    slot: impl Fn(&Text) -> usize,
+) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    for (key, value) in entries {
+        let kept = keys.as_deref_mut().filter(|_| key.len() < 256);
+        let name = match kept.map(|keys| &mut keys[slot(key) % keys.len()]) {
+            Some(Some((known, text))) if Text::ptr_eq(known, key) || known == key => text.bind(py).clone(),
+            Some(other) => {
+                other.insert((Text::clone(key), PyString::new(py, key).unbind())).1.bind(py).clone()
+            }
+            None => PyString::new(py, key),
+        };
+        dict.set_item(name, convert(py, value, keys.as_deref_mut())?)?;
     }
+    Ok(dict)
 }
 
 pub(crate) fn to_dict<'a, 'py>(
     py: Python<'py>,
     entries: impl Iterator<Item = (&'a Text, &'a Value)>,
 ) -> PyResult<Bound<'py, PyDict>> {
-    static KEYS: Mutex<Keys> = Mutex::new([const { None }; 1021]);
-    // A dict within a dict finds them taken, and does without.
-    let (dict, mut keys) = (PyDict::new(py), KEYS.try_lock().ok());
-    for (name, value) in entries {
-        dict.set_item(key(py, keys.as_deref_mut(), name), to_python(py, value)?)?;
-    }
-    Ok(dict)
+    fill(py, entries, KEYS.try_lock().ok().as_deref_mut(), by_address)
 }

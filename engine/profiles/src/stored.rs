@@ -1,6 +1,6 @@
 //! Writing a profile's records, and reading their fields back.
 
-use brainlake::{Content, Entity, Error, IfExists, Map, Op, Reader, Result, Text, Value};
+use brainlake::{Content, Entity, Error, Find, IfExists, Map, Op, Reader, Result, Select, Text, Value};
 
 /// Adds a record, which also guards that its id was free.
 pub(crate) fn add(id: impl Into<Text>, content: Content) -> Op {
@@ -72,15 +72,11 @@ impl Stored {
         Ok(all)
     }
 
-    /// The records of a type whose `field` matches an operand of `where`, in no order.
-    pub(crate) fn find(reader: &Reader, type_: &str, filter: Option<(&str, Value)>) -> Result<Vec<Self>> {
-        let where_ = filter.map(|filter| Map::from_iter([filter]));
-        let select = brainlake::Select { type_: Some(vec![type_.into()]), where_, ..Default::default() };
-        match reader.find(&brainlake::Find { select, ..Default::default() }) {
-            // No record of the type has been written yet.
-            Err(error) if error.kind() == brainlake::ErrorKind::UnresolvableField => Ok(Vec::new()),
-            found => found?.iter().map(|record| record.map(Self)).collect(),
-        }
+    /// The records of a type that pass a filter, in no order.
+    pub(crate) fn find(reader: &Reader, type_: &str, filter: Map) -> Result<Vec<Self>> {
+        let where_ = Some(filter).filter(|filter| !filter.is_empty());
+        let select = Select { type_: Some(vec![type_.into()]), where_, ..Select::default() };
+        reader.find(&Find { select, ..Find::default() })?.iter().map(|record| record.map(Self)).collect()
     }
 
     pub(crate) fn altered(&self) -> Error {

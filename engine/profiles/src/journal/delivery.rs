@@ -1,17 +1,21 @@
-//! The immutable envelope of a message, and the reads that go by its ids.
+//! A message as callers see it, and the reads that go by its ids.
 //!
 //! A delivery's record is also its entry in its caller's outgoing journal, and has that entry's id. A
-//! second, small record leads there from the synapse id.
+//! second, small record, its route, leads there from the synapse id.
+//!
+//! A new flow's id is made from its first delivery's, so it needs no record. Deliveries that join a flow
+//! are related to one entity, which their senders can do without conflicts.
 
-use brainlake::{Map, Reader, Result, Stamp, Text, Value, instants};
+use brainlake::{Content, IfExists, Map, Op, Reader, Related, Result, Select, Stamp, Text, Value, instants};
 use chrono::SecondsFormat;
 
 use super::{
-    ActorContext, Code, CorrelationId, JournalKind, NeuronId, SynapseId, pinned, registry::Registry,
+    ActorContext, Code, CorrelationId, JournalKind, NeuronId, SynapseId, envelope::Envelope, pinned,
+    registry::Registry,
 };
-use crate::stored::{Stored, altered, as_count, as_dict, as_parsed, as_text, dict, present};
+use crate::stored::{Stored, as_count, as_parsed, dict};
 
-pub(super) const DELIVERY: &str = "journal_delivery";
+const INCLUDES: &str = "includesDelivery";
 
 /// A payload, and the alias of its contract.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,44 +46,14 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// Reads a delivery's record, or an incoming entry's copy of it.
-    pub(super) fn from_record(record: &Stored, registry: &mut Registry<'_>) -> Result<Self> {
-        let alias = record.field("alias", as_text)?;
-        let fields = registry.decode(&alias, record.field("payload", as_dict)?)?;
-        Ok(Self {
-            synapse: Synapse { alias, fields },
-            synapse_id: record.field("synapseId", as_parsed)?,
-            correlation_id: record.field("correlationId", as_parsed)?,
-            causation_id: record.optional("causationId", as_parsed)?,
-            caller: record.field("caller", as_parsed)?,
-            sequence: record.field("sequence", as_count)?,
-            timestamp: instants::stamp(record.field("timestamp", instants::instant)?),
-        })
+    /// A record of a type that leads to it.
+    pub(super) fn pointer(&self, type_: &str) -> Content {
+        Content::new(type_).with("caller", &self.caller).with("sequence", self.sequence)
     }
 
-    /// The metadata of its record.
-    pub(super) fn metadata(&self, payload: Map) -> Map {
-        present([
-            ("alias", Text::clone(&self.synapse.alias).into()),
-            ("caller", (&self.caller).into()),
-            ("causationId", self.causation_id.into()),
-            ("correlationId", self.correlation_id.into()),
-            ("payload", payload.into()),
-            ("sequence", self.sequence.into()),
-            ("synapseId", self.synapse_id.into()),
-            ("timestamp", Value::DateTime(self.timestamp * 1000)),
-        ])
-    }
-
-    /// The deliveries that some records lead to by their `caller` and `sequence`.
-    pub(super) fn of_all(records: &[Stored], registry: &mut Registry<'_>) -> Result<Vec<Self>> {
-        let ids = records.iter().map(record_id).collect::<Result<Vec<_>>>()?;
-        Stored::all(registry.reader, ids)?.iter().map(|record| Self::from_record(record, registry)).collect()
-    }
-
-    /// The same for one record.
+    /// The one that a record leads to by its `caller` and `sequence`.
     pub(super) fn of(record: &Stored, registry: &mut Registry<'_>) -> Result<Self> {
-        Self::from_record(&original(registry.reader, record)?, registry)
+        Envelope::of(registry.reader, record)?.open(registry)
     }
 }
 
@@ -99,15 +73,22 @@ impl From<Delivery> for Value {
     }
 }
 
-fn record_id(record: &Stored) -> Result<String> {
-    let caller = record.field("caller", as_parsed)?;
-    Ok(JournalKind::Outgoing.entry_id(&caller, record.field("sequence", as_count)?))
+fn flow_id(id: CorrelationId) -> Text {
+    format!("journal:flow:{id}").into()
 }
 
-/// The delivery's record that another leads to by its `caller` and `sequence`.
-pub(super) fn original(reader: &Reader, record: &Stored) -> Result<Stored> {
-    let id = record_id(record)?;
-    Stored::get(reader, &id)?.ok_or_else(|| altered(&id))
+/// The ops that enter a delivery in a flow that it did not start.
+pub(super) fn join_flow(envelope: &Envelope) -> [Op; 2] {
+    let from_id = flow_id(envelope.correlation_id);
+    let to_id = JournalKind::Outgoing.entry_id(&envelope.caller, envelope.sequence).into();
+    [
+        Op::Add {
+            id: Some(Text::clone(&from_id)),
+            content: Content::new("journal_flow"),
+            if_exists: IfExists::Skip,
+        },
+        Op::Relate { from_id, to_id, content: Content::new(INCLUDES) },
+    ]
 }
 
 /// The id of the record that has a delivery's `caller`, `sequence`, `depth` and `receivers`.
@@ -165,17 +146,26 @@ pub fn causes(reader: &Reader, id: SynapseId, actor: Option<&ActorContext>) -> R
 /// The deliveries of a flow in commit order, without those that an actor could not [`get`].
 pub fn flow(reader: &Reader, id: CorrelationId, actor: Option<&ActorContext>) -> Result<Vec<Delivery>> {
     let view = pinned(reader)?;
-    let (registry, mut found) = (&mut Registry::new(&view), Vec::new());
-    // A scan, since a record for each flow would cost every send a write and make senders conflict.
-    for record in Stored::find(&view, DELIVERY, Some(("correlationId", id.into())))? {
+    let select = Select { type_: Some(vec![INCLUDES.into()]), ..Select::default() };
+    let links = view.related(&Related { from_id: Some(flow_id(id)), select, ..Related::default() })?;
+    let ids = links.iter().map(|link| Ok(link?.to_id().unwrap_or_default().to_owned()));
+    let mut joined = Vec::new();
+    for record in Stored::all(&view, ids.collect::<Result<Vec<_>>>()?)? {
         brainlake::check_interrupt()?;
-        let delivery = Delivery::from_record(&record, registry)?;
-        if actor.is_none() || is_visible(&route(&view, delivery.synapse_id)?, actor)? {
-            let first = view.history(record.0.id(), None, None, None)?.get(0);
-            found.push((first.map(|version| version.generation), delivery));
-        }
+        let first = view.history(record.0.id(), None, None, None)?.get(0);
+        joined.push((first.map(|version| version.generation), Envelope::read(&record)?));
     }
     // An import writes many in one generation.
-    found.sort_by_key(|(generation, delivery)| (*generation, delivery.synapse_id));
-    Ok(found.into_iter().map(|(_, delivery)| delivery).collect())
+    joined.sort_by_key(|(generation, envelope)| (*generation, envelope.synapse_id));
+    let root =
+        Stored::get(&view, &route_id(id.root()))?.map(|route| Envelope::of(&view, &route)).transpose()?;
+    let (registry, mut found) = (&mut Registry::new(&view), Vec::new());
+    for envelope in root.into_iter().chain(joined.into_iter().map(|(_, envelope)| envelope)) {
+        if envelope.correlation_id == id
+            && (actor.is_none() || is_visible(&route(&view, envelope.synapse_id)?, actor)?)
+        {
+            found.push(envelope.open(registry)?);
+        }
+    }
+    Ok(found)
 }

@@ -9,8 +9,8 @@ use brainlake::{Brain, ErrorKind, Op, Reader, Result, Stamp, Value};
 
 use super::{
     ActorContext, Delivery, JournalKind, NeuronId, Reason,
-    delivery::original,
-    journals::Head,
+    envelope::Envelope,
+    head::Head,
     outbox::{Row, due},
     registry::Registry,
 };
@@ -70,13 +70,13 @@ impl<'a> Step<'a> {
 
     /// Moves the chosen receivers of a row into their journals.
     fn deliver(&mut self, row: &mut Row, chosen: impl Fn(&NeuronId) -> bool) -> Result<()> {
-        let delivery = original(self.reader, &row.record)?;
+        let envelope = Envelope::of(self.reader, &row.record)?;
         for receiver in row.pending.extract_if(.., |receiver| chosen(receiver)) {
             let head = match self.heads.entry(receiver.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(Head::read(self.reader, &receiver, JournalKind::Incoming)?),
             };
-            self.ops.push(head.receive(&receiver, &delivery)?);
+            self.ops.push(head.append(&envelope));
             self.counts.delivered += 1;
         }
         Ok(())
@@ -87,9 +87,11 @@ impl<'a> Step<'a> {
         self.counts.abandoned += row.pending.len();
     }
 
-    fn finish(mut self) -> (Vec<Op>, Drained) {
-        self.ops.extend(self.heads.into_values().map(Head::write));
-        (self.ops, self.counts)
+    fn finish(mut self) -> Result<(Vec<Op>, Drained)> {
+        for head in self.heads.into_values() {
+            self.ops.append(&mut head.write(self.reader)?);
+        }
+        Ok((self.ops, self.counts))
     }
 }
 
@@ -108,7 +110,7 @@ fn deliver_all(brain: &Brain, ids: &[&str]) -> Result<(usize, Drained)> {
             }
             step.ops.push(row.write());
         }
-        let (ops, counts) = step.finish();
+        let (ops, counts) = step.finish()?;
         Ok((ops, (done, counts)))
     })
 }
@@ -129,7 +131,7 @@ fn change_row(
             }
             pending.extend(row.pending.into_iter().filter(|_| row.reason.is_none()));
         }
-        let (ops, made) = step.finish();
+        let (ops, made) = step.finish()?;
         Ok((ops, (made, pending)))
     })?;
     *counts += made;
@@ -208,10 +210,10 @@ pub fn drain(
     actor: Option<&ActorContext>,
 ) -> Result<Drained> {
     let rows = due(brain, caller, actor)?;
-    // A brain that cannot be written says so here, before any handler has run.
-    brain.transact(Vec::new(), None, None)?;
     let ids: Vec<_> = rows.iter().map(|Stored(record)| record.id()).collect();
-    if let Some(handler) = handler {
+    if let Some(handler) = handler.filter(|_| !ids.is_empty()) {
+        // A brain that cannot be written says so here, before any handler has run.
+        brain.transact(Vec::new(), None, None)?;
         let mut pass = Pass { brain, handler, blocked: HashSet::new(), counts: Drained::default() };
         ids.iter().try_for_each(|id| brainlake::check_interrupt().and_then(|()| pass.try_row(id)))?;
         return Ok(pass.counts);

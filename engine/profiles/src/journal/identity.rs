@@ -89,6 +89,21 @@ uuid_ids!(
     SynapseId
 );
 
+impl CorrelationId {
+    /// A bit that is random in a UUIDv7.
+    const FLIPPED: u128 = 1;
+
+    /// The id of the flow that a delivery starts.
+    pub(super) fn started_by(root: SynapseId) -> Self {
+        Self(Uuid::from_u128(root.0.as_u128() ^ Self::FLIPPED))
+    }
+
+    /// The id that its first delivery has, if that started it.
+    pub(super) fn root(self) -> SynapseId {
+        SynapseId(Uuid::from_u128(self.0.as_u128() ^ Self::FLIPPED))
+    }
+}
+
 /// The address of an actor, which prints and parses as `type:owner/name`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct NeuronId {

@@ -1,9 +1,14 @@
 //! The deliveries that have receivers to reach yet, and those that were given up.
 
-use brainlake::{Content, Op, Reader, Result, Value};
+use brainlake::{Content, Map, Op, Reader, Result, Select, Value, View, instants};
 
-use super::{ActorContext, Delivery, NeuronId, SynapseId, pinned, registry::Registry, send::leading_to};
-use crate::stored::{Stored, add, as_count, as_parsed, list, present};
+use super::{
+    ActorContext, Delivery, NeuronId, SynapseId,
+    envelope::{Envelope, original_id},
+    pinned,
+    registry::Registry,
+};
+use crate::stored::{Stored, add, as_count, as_parsed, dict, list, present};
 
 const OUTBOX: &str = "journal_outbox";
 const ABANDONED: &str = "journal_abandoned";
@@ -71,8 +76,7 @@ pub(super) struct Row {
 impl Row {
     /// The op that puts a delivery in the outbox.
     pub(super) fn open(delivery: &Delivery, receivers: &[NeuronId], depth: i64) -> Op {
-        let content =
-            leading_to(delivery, OUTBOX).with("synapseId", delivery.synapse_id).with("depth", depth);
+        let content = delivery.pointer(OUTBOX).with("synapseId", delivery.synapse_id).with("depth", depth);
         let content = content.with("pending", list(receivers)).with("attempts", 0);
         add(format!("journal:outbox:{}", delivery.synapse_id), content)
     }
@@ -109,16 +113,33 @@ impl Row {
     }
 }
 
+/// If there are records of a type, a filter that all of them pass, and that may spare a scan the older
+/// pages. Rows seldom stay long, and the brain's count says whether some stretch of time has them all.
+fn recent(view: &View, type_: &str) -> Result<Option<Map>> {
+    let count = |where_| view.count(&Select { type_: Some(vec![type_.into()]), where_, ..Select::default() });
+    let (all, newest) = (count(None)?, view.timestamp()?.unwrap_or_default());
+    for seconds in [1, 60, 3600].into_iter().filter(|_| all > 0) {
+        let since = Value::DateTime(((newest - seconds * 1000) * 1000).max(*instants::RANGE.start()));
+        let filter = Map::from_iter([("system.createdAt", dict([("gte", since)]))]);
+        if count(Some(filter.clone()))? == all {
+            return Ok(Some(filter));
+        }
+    }
+    Ok((all > 0).then(Map::new))
+}
+
 /// The records of the rows that an actor may see, oldest first.
 fn oldest_first(
-    reader: &Reader,
+    view: &View,
     type_: &str,
     caller: Option<&NeuronId>,
     actor: Option<&ActorContext>,
 ) -> Result<Vec<Stored>> {
     caller.map_or(Ok(()), |caller| caller.check_actor(actor))?;
     let mut rows: Vec<(SynapseId, NeuronId, i64, Stored)> = Vec::new();
-    for record in Stored::find(reader, type_, caller.map(|caller| ("caller", caller.into())))? {
+    let Some(mut filter) = recent(view, type_)? else { return Ok(Vec::new()) };
+    caller.into_iter().for_each(|caller| filter.insert("caller", caller));
+    for record in Stored::find(view, type_, filter)? {
         let (id, caller) = (record.field("synapseId", as_parsed)?, record.field("caller", as_parsed)?);
         rows.push((id, caller, record.field("sequence", as_count)?, record));
     }
@@ -140,7 +161,7 @@ pub(super) fn due(
     caller: Option<&NeuronId>,
     actor: Option<&ActorContext>,
 ) -> Result<Vec<Stored>> {
-    oldest_first(&*pinned(reader)?, OUTBOX, caller, actor)
+    oldest_first(&pinned(reader)?, OUTBOX, caller, actor)
 }
 
 fn listed(
@@ -151,12 +172,14 @@ fn listed(
 ) -> Result<Vec<OutboxRow>> {
     let view = pinned(reader)?;
     let records = oldest_first(&view, type_, Some(caller), actor)?;
-    let deliveries = Delivery::of_all(&records, &mut Registry::new(&view))?;
-    let row = |(record, delivery)| {
+    let originals = Stored::all(&view, records.iter().map(original_id).collect::<Result<Vec<_>>>()?)?;
+    let registry = &mut Registry::new(&view);
+    let row = |(record, original)| {
+        let delivery = Envelope::read(&original)?.open(registry)?;
         let Row { pending, depth, attempts, reason, .. } = Row::read(record)?;
         Ok(OutboxRow { delivery, pending, depth, attempts, reason })
     };
-    records.into_iter().zip(deliveries).map(row).collect()
+    records.into_iter().zip(originals).map(row).collect()
 }
 
 /// A caller's rows, oldest first.

@@ -154,7 +154,7 @@ pub fn contracts(reader: &Reader) -> Result<Vec<Registered>> {
     let view = pinned(reader)?;
     let registry = &mut Registry::new(&view);
     let mut all: Vec<_> = Contract::built_in().iter().map(built_in).collect();
-    for record in Stored::find(&view, CONTRACT, None)? {
+    for record in Stored::find(&view, CONTRACT, Map::new())? {
         all.push(registry.shown(registered(&record)?)?);
     }
     all.sort_by(|a, b| a.contract.alias.cmp(&b.contract.alias));

@@ -1,13 +1,13 @@
 //! Sending. One transaction writes the journal's head, the delivery, its route, and as needed an
-//! outbox row and the memory of a command.
+//! outbox row, its link to a flow and the memory of a command.
 
-use brainlake::{Brain, Content, Error, ErrorKind, Map, Op, Reader, Result, Text, Value};
+use brainlake::{Brain, Error, ErrorKind, Map, Op, Reader, Result, Text, Value};
 
 use super::{
-    ActorContext, Code, CommandId, CorrelationId, Delivery, JournalKind, NeuronId, PROFILE, Synapse,
-    SynapseId,
-    delivery::{DELIVERY, not_found, original, route_id},
-    journals::Head,
+    ActorContext, Code, CommandId, CorrelationId, Delivery, JournalKind, NeuronId, PROFILE, SynapseId,
+    delivery::{join_flow, not_found, route_id},
+    envelope::Envelope,
+    head::Head,
     outbox::Row,
     registry::Registry,
 };
@@ -91,43 +91,33 @@ impl Message {
         if route.field("caller", as_parsed::<NeuronId>)?.owner() != self.caller.owner() {
             return Err(not_found(cause));
         }
-        Ok((
-            route.field("depth", as_count)?,
-            Some(original(reader, &route)?.field("correlationId", as_parsed)?),
-        ))
+        Ok((route.field("depth", as_count)?, Some(Envelope::of(reader, &route)?.correlation_id)))
     }
 
     fn prepare(&self, receivers: &[NeuronId], registry: &mut Registry<'_>) -> Result<(Vec<Op>, Delivery)> {
         let (reader, payload) = (registry.reader, registry.encode(&self.alias, &self.fields)?);
         let (above, inherited) = self.lineage(reader)?;
         let mut head = Head::read(reader, &self.caller, JournalKind::Outgoing)?;
-        let delivery = Delivery {
-            synapse: Synapse {
-                alias: Text::clone(&self.alias),
-                fields: registry.decode(&self.alias, &payload)?,
-            },
-            synapse_id: SynapseId::new(),
-            correlation_id: self.correlation.or(inherited).unwrap_or_else(CorrelationId::new),
+        let (synapse_id, flow) = (SynapseId::new(), self.correlation.or(inherited));
+        let envelope = Envelope {
+            alias: Text::clone(&self.alias),
+            synapse_id,
+            correlation_id: flow.unwrap_or_else(|| CorrelationId::started_by(synapse_id)),
             causation_id: self.cause,
             caller: self.caller.clone(),
-            sequence: head.advance(Text::clone(&self.alias)),
+            sequence: head.next(),
             timestamp: reader.stamp()?,
+            payload: Some(payload),
         };
-        let record = Content { metadata: delivery.metadata(payload), ..Content::new(DELIVERY) };
-        let route = leading_to(&delivery, "journal_synapse").with("depth", above + 1);
-        let mut ops = vec![
-            head.write(),
-            add(JournalKind::Outgoing.entry_id(&self.caller, delivery.sequence), record),
-            add(route_id(delivery.synapse_id), route.with("receivers", list(receivers))),
-        ];
+        let mut ops = vec![head.append(&envelope)];
+        ops.append(&mut head.write(reader)?);
+        ops.extend(flow.iter().flat_map(|_| join_flow(&envelope)));
+        let delivery = envelope.open(registry)?;
+        let route = delivery.pointer("journal_synapse").with("depth", above + 1);
+        ops.push(add(route_id(synapse_id), route.with("receivers", list(receivers))));
         ops.extend((!receivers.is_empty()).then(|| Row::open(&delivery, receivers, above + 1)));
         Ok((ops, delivery))
     }
-}
-
-/// A record of a type that names a delivery's place.
-pub(super) fn leading_to(delivery: &Delivery, type_: &str) -> Content {
-    Content::new(type_).with("caller", &delivery.caller).with("sequence", delivery.sequence)
 }
 
 /// Appends a message to its caller's outgoing journal, and to the outbox if it has receivers.
@@ -154,7 +144,7 @@ pub fn send(brain: &Brain, message: &Message, actor: Option<&ActorContext>) -> R
         }
         let (mut ops, delivery) = message.prepare(&receivers, registry)?;
         ops.extend(command.as_ref().map(|(id, digest)| {
-            let content = leading_to(&delivery, "journal_command").with("digest", Text::clone(digest));
+            let content = delivery.pointer("journal_command").with("digest", Text::clone(digest));
             add(id.as_str(), content.with("actorContext", actor))
         }));
         if !declared {

@@ -36,6 +36,17 @@ impl Profile {
     }
 
     /// Whether it has been declared. A schema that is newer than this build's is refused.
+    ///
+    /// ```
+    /// use brainlake::{Brain, ErrorKind, Options};
+    /// use brainlake_profiles::journal::{self, PROFILE};
+    ///
+    /// let brain = Brain::open("memory://", Options::default())?;
+    /// assert!(!PROFILE.is_declared(&brain)?);
+    /// brain.record_profile(PROFILE.name, PROFILE.version + 1)?;
+    /// assert!(journal::contracts(&brain).is_err_and(|error| error.kind() == ErrorKind::FormatTooNew));
+    /// # Ok::<(), brainlake::Error>(())
+    /// ```
     pub fn is_declared(&self, reader: &Reader) -> Result<bool> {
         reader.profile_version(self.name)?.map_or(Ok(false), |found| self.check_version(found).map(|()| true))
     }

@@ -130,8 +130,9 @@ pub(super) const DOORS: &[Door] = &[
     },
     Door {
         name: "propose",
-        summary: "Puts a decision to those in scope, with a recommendation.",
-        params: &[ACTOR, TITLE, SCOPE, Param::required("recommendation", Text), BODY, RELATED, NEW_ID],
+        summary: "Puts a decision to those in scope. It must have a recommendation.",
+        // The lack of a recommendation has a refusal of its own, which a binding must not forestall.
+        params: &[ACTOR, TITLE, SCOPE, Param::optional("recommendation", Text), BODY, RELATED, NEW_ID],
         call: Call::Write(|brain, given| {
             super::propose(brain, &filing(given)?, &given.text("recommendation")?.unwrap_or_default())
                 .map(Into::into)

@@ -20,13 +20,14 @@ pub const PROFILE: Profile = Profile { name: "memory", version: 1, doors: DOORS 
 const DOORS: &[Door] = &[
     Door {
         name: "turn",
-        summary: "Records what one exchange of a conversation was about.",
+        summary: "Records what one exchange of a conversation was about. Only asked, done and open may be left out.",
         params: &[
-            Param::required("conversation_id", Text),
-            Param::required("turn", Int),
+            // The door has refusals of its own for these three, so a binding must let it see their lack.
+            Param::optional("conversation_id", Text),
+            Param::optional("turn", Int),
+            Param::optional("measured_tokens", Int),
             Param::required("gist", Text),
             Param::required("speaker", Text),
-            Param::required("measured_tokens", Int),
             Param::optional("asked", Text),
             Param::optional("done", Text),
             Param::optional("open", Text),

@@ -121,5 +121,5 @@ fn a_persist_survives_a_fault_at_each_operation() {
 
 #[test]
 fn a_repair_survives_a_fault_at_each_operation() {
-    fail_each_operation(&[Act::Relate, Act::Checkpoint], &[Act::Repair]);
+    fail_each_operation(&[Act::Commit, Act::Relate, Act::Checkpoint], &[Act::Repair]);
 }

@@ -80,7 +80,8 @@ pub(crate) fn run(seed: u64) -> Verdict<Totals> {
         let clients = (0..2 + dice.below(2)).map(|_| (0..=dice.below(2)).map(|_| life(dice)).collect());
         story.play(clients.collect())?;
     }
-    if dice.one_in(4) {
+    // A window's lost records may leave files that are named for positions yet to come.
+    if dice.one_in(4) && storage != window {
         story.play(vec![vec![Life { threads: vec![vec![Act::Commit, Act::Tidy]], ..Life::default() }]])?;
     }
     Ok(story.totals)

@@ -1,5 +1,6 @@
 """Commits on S3: one conditional PUT each, whatever happens to the request or its reply."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
@@ -217,6 +218,43 @@ def test_a_commit_that_a_gateway_gives_up_on_is_unknown(brain, watched, proxy, s
     proxy.inject(answer(status, "Gateway"), "PUT", COMMIT)
     with pytest.raises(bl.CommitUnknownError):
         writer.add(id="b")
+
+
+def test_a_load_that_has_lost_a_race_still_reports_damage(brain, rival, s3, proxy):
+    def overtake():
+        rival.load([{"id": "b", "n": 1}], id="id")
+        s3.delete(max(s3.sizes("segments/")))
+
+    brain.checkpoint()
+    lose_race(proxy, overtake)
+    with pytest.raises(bl.StoreUnreadableError, match="segments/"):
+        brain.load([{"id": "b", "n": 2}], id="id")
+
+
+def missing(entries):
+    """Leave a slice of its entries out of a listing, as one may those that change while it runs."""
+
+    def action(request, forward):
+        reply = forward()
+        for entry in re.findall(rb"<Contents>.*?</Contents>", reply.body)[entries]:
+            reply.body = reply.body.replace(entry, b"")
+        reply.headers["content-length"] = str(len(reply.body))
+        return reply
+
+    return action
+
+
+def test_a_gap_in_a_listing_of_the_log_is_no_damage(brain, watched, proxy):
+    for name in "bcd":
+        brain.add(id=name)
+    proxy.inject(missing(slice(1, 2)), "LIST", "/log")
+    assert found(watched.open()) == ["a", "b", "c", "d"]
+
+
+def test_listings_that_miss_the_manifests_are_no_damage(rival, watched, proxy):
+    bury(rival)
+    proxy.inject(missing(slice(None)), "LIST", "/manifest", times=3)
+    assert found(watched.open()) == ["a", "marker"]
 
 
 def test_cleanup_leaves_stubs_and_frees_no_position(s3, rival):

@@ -9,6 +9,7 @@ use brainlake_sql::{Catalogue, Error, ErrorKind, Generation, Result, Stamp};
 use parking_lot::MutexGuard;
 
 use crate::{
+    health::file_of,
     layer::{Draft, Staged},
     ledger::Ledger,
     log::{Batch, Durability, Log, Mode, Notice, Position, Record},
@@ -93,11 +94,17 @@ impl Store {
                 Some(Err(error)) if error.kind() == ErrorKind::StoreUnreadable => remote,
                 _ => hopeful && !turn.won,
             };
+            // A file that is still in use is damaged, however far the log has moved.
+            let stands = |outcome: &Result<T>| {
+                let state = self.state.read();
+                let is_damage = |error: &Error| {
+                    error.kind() == ErrorKind::StoreUnreadable
+                        && state.shelf.files().any(|file| file.path == file_of(error))
+                };
+                state.position == position || outcome.as_ref().is_err_and(is_damage)
+            };
             match outcome {
-                Some(outcome)
-                    if !doubtful
-                        || self.follow(&*turn.log, true).map(|()| turn.position() == position)? =>
-                {
+                Some(outcome) if !doubtful || self.follow(&*turn.log, true).map(|()| stands(&outcome))? => {
                     turn.log.finish();
                     return outcome;
                 }

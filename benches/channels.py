@@ -37,10 +37,10 @@ def _build(path: Path, entries: int, channels: int) -> Iterator[Entry]:
         store.register_participant({"key": "bench:hub", "kind": "service", "name": "hub"})
         for number in range(channels):
             store.create_channel(
-                {"handle": f"c{number}", "type": "t", "title": "T", "author": "hub"}
+                {"handle": f"c{number}", "type": "t", "title": "T", "author": "ada"}
             )
             if number < _JOINED:
-                store.add_member(f"c{number}", "reader", "member", "hub")
+                store.add_member(f"c{number}", "reader", "member", "ada")
         first = store.search()
         yield from first
         for _ in range(entries - len(first)):

@@ -176,3 +176,15 @@ def test_look_ups_agree_however_often_a_page_is_read(pair):
         ]
         history = brain.history(id)
         assert [(v.generation, v.entity and v.entity.metadata) for v in history] == expected
+
+
+def test_a_batch_of_ids_in_any_order(pair):
+    brain, peer = pair
+    every = sorted(f"item-{number}" for number in range(IDS + 10))
+    for generation in generations(brain, 5)[1:3]:
+        notes = dict(peer.execute(f"SELECT id, note FROM {state(generation)}").fetchall())
+        for ids in [every[:9000], every[:-3000:-1], random.Random(5).sample(every, 500)]:
+            found = brain.as_of(generation).batch_get(ids)
+            assert [(id, entity.metadata.get("note")) for id, entity in found.items()] == [
+                (id, notes[id]) for id in ids if id in notes
+            ]

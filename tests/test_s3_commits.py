@@ -223,7 +223,7 @@ def test_a_commit_that_a_gateway_gives_up_on_is_unknown(brain, watched, proxy, s
 def test_a_load_that_has_lost_a_race_still_reports_damage(brain, rival, s3, proxy):
     def overtake():
         rival.load([{"id": "b", "n": 1}], id="id")
-        s3.delete(max(s3.sizes("segments/")))
+        s3.delete(max(file for file in rival.files() if file.startswith("segments/")))
 
     brain.checkpoint()
     lose_race(proxy, overtake)

@@ -34,6 +34,7 @@ pub(crate) const DATA: Use = Use::Data(instants::Tz::UTC);
 /// The engine checks the exact limits. These stop a cyclic or vast object before it is copied.
 const DEPTH: usize = 3 * limits::DEPTH.most;
 const BYTES: usize = 16 * limits::RECORD.most;
+const ITEM: usize = 2 * size_of::<Value>();
 
 struct Epochs {
     aware: Py<PyAny>,
@@ -60,8 +61,12 @@ struct Converter {
 
 impl Converter {
     fn refuse(&self, object: &Object<'_>, why: &str, help: &str) -> Failure {
-        let shown: String = object
-            .repr()
+        // The whole repr of a container that holds one list many times over would never end.
+        let holds_others = object.is_instance_of::<PyList>()
+            || object.is_instance_of::<PyTuple>()
+            || object.is_instance_of::<PyDict>();
+        let abridged = || object.py().import("reprlib")?.call_method1("repr", (object,))?.str();
+        let shown: String = if holds_others { abridged() } else { object.repr() }
             .map(|text| text.to_string_lossy().chars().take(80).collect())
             .unwrap_or_else(|_| "the value".into());
         let error = Error::argument(format!("{shown} {why}"), help);
@@ -69,7 +74,7 @@ impl Converter {
     }
 
     fn spend(&mut self, bytes: usize) -> Outcome<()> {
-        self.bytes += bytes;
+        self.bytes = self.bytes.saturating_add(bytes);
         if self.bytes > BYTES {
             return Err(Error::new(
                 ErrorKind::LimitExceeded,
@@ -116,7 +121,7 @@ impl Converter {
         if depth > DEPTH {
             return Err(limits::DEPTH.exceeded(depth).into());
         }
-        self.spend(2 * size_of::<Value>())?;
+        self.spend(ITEM)?;
         Ok(if let Ok(text) = object.cast::<PyString>() {
             Value::Str(self.text(text)?)
         } else if object.is_none() {
@@ -221,7 +226,7 @@ impl Converter {
                         .extract::<char>()
                         .is_ok_and(|code| "efd".contains(code)) =>
             {
-                self.spend(object.len()?)?;
+                Self { ..*self }.spend(object.len()?.saturating_mul(ITEM))?;
                 self.items(&object.call_method0("tolist")?, depth)
             }
             ("numpy", "ndarray") if object.getattr("ndim")?.is_truthy()? => self.items(object, depth),

@@ -189,6 +189,12 @@ impl From<ArrowError> for Error {
     }
 }
 
+/// The only files that DataFusion touches are those that it spills to.
+fn spill_failed(cause: impl Display) -> Error {
+    let help = "make room in the temporary folder, which TMPDIR names, or raise memory_limit";
+    Error::new(ErrorKind::Storage, format!("a temporary file failed: {cause}"), help).transient()
+}
+
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let mut cause: Option<&(dyn std::error::Error + 'static)> = Some(&error);
@@ -199,6 +205,10 @@ impl From<DataFusionError> for Error {
             cause = link.source();
         }
         match error.find_root() {
+            DataFusionError::IoError(cause) => spill_failed(cause),
+            DataFusionError::ArrowError(cause, _) if matches!(**cause, ArrowError::IoError(..)) => {
+                spill_failed(cause)
+            }
             DataFusionError::ResourcesExhausted(cause) => Self::new(
                 ErrorKind::LimitExceeded,
                 format!("the query needs more memory than it may use ({cause})"),

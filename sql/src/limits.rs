@@ -19,6 +19,9 @@ pub const NAME: Limit = limit(1 << 10, "a name", "bytes", "use a shorter one");
 pub const TIMELINE: Limit =
     limit(100_000, "a timeline", "points", "take longer steps, or narrow it with start and end");
 pub const RECORD: Limit = limit(16 << 20, "a record", "bytes", "split it into several entities");
+/// A row with no more text than this is taken to be within [`RECORD`]. A number in a list counts for
+/// several times its JSON.
+pub const SMALL_RECORD_TEXT: usize = RECORD.most / 8;
 pub const READ: Limit =
     limit(16 << 20, "a file read over HTTP", "bytes", "read it in parts, with offset and length");
 pub const COMMIT: Limit = limit(512 << 20, "a commit", "bytes", "commit in parts, or use load");
@@ -29,6 +32,20 @@ pub const SQL: Limit = limit(1 << 20, "the SQL text", "bytes", "pass long values
 pub const SQL_CHAIN: Limit =
     limit(2_000, "a chain of SQL operators", "tokens", "use IN or an outside table in place of it");
 pub const SQL_TABLES: Limit = limit(200, "the SQL statement", "tables", "ask in several parts");
+pub const SQL_EXPANDED: Limit =
+    limit(1_000, "the SQL statement, with its WITH queries written out,", "tables", "ask in several parts");
+pub const SQL_COLUMNS: Limit = limit(4_000, "a SELECT list", "items", "ask in several parts");
+pub const SQL_DEPTH: Limit = limit(64, "the SQL statement", "levels", "name its inner parts with WITH");
+pub const SQL_REPEATS: Limit = limit(
+    12,
+    "a nest of subqueries, BETWEENs and calls such as CAST or COALESCE",
+    "levels",
+    "name its inner parts with WITH",
+);
+pub const SQL_RESULT: Limit =
+    limit(1 << 30, "the result for one batch of rows", "bytes", "give the function a smaller count");
+/// S3 takes keys of 1,024 bytes, and the brain's own names need the rest.
+pub const PREFIX: Limit = limit(800, "the folder of an s3:// URL", "bytes", "use a shorter one");
 
 impl Limit {
     /// Refuses a `size` above the limit.

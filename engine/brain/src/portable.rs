@@ -31,6 +31,55 @@ pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
     })
 }
 
+/// serde_json reads 128 levels, and a filter of 64 can have more, as each `anyOf` takes two. So the
+/// deep members of such lists are written as JSON text, which a filter never has there.
+pub(crate) mod filter {
+    use brainlake_sql::{Map, Result, Value};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    const LEVELS: usize = 32;
+
+    fn members(filter: &mut Map, visit: &mut impl FnMut(&mut Value) -> Result<()>) -> Result<()> {
+        let keys: Vec<_> = filter.iter().map(|(key, _)| key.clone()).collect();
+        keys.iter().zip(filter.values_mut()).try_for_each(|(key, value)| match (&**key, value) {
+            ("not", Value::Dict(inner)) => members(inner, visit),
+            ("allOf" | "anyOf", Value::List(items)) => items.iter_mut().try_for_each(&mut *visit),
+            _ => Ok(()),
+        })
+    }
+
+    fn fold(filter: &mut Map, level: usize) -> Result<()> {
+        members(filter, &mut |member| match member {
+            Value::Dict(inner) if level == LEVELS => {
+                *member = inner.to_tagged().into();
+                Ok(())
+            }
+            Value::Dict(inner) => fold(inner, level + 1),
+            _ => Ok(()),
+        })
+    }
+
+    fn unfold(filter: &mut Map, level: usize) -> Result<()> {
+        members(filter, &mut |member| match member {
+            Value::Str(text) if level == LEVELS => Value::from_tagged(text).map(|inner| *member = inner),
+            Value::Dict(inner) => unfold(inner, level + 1),
+            _ => Ok(()),
+        })
+    }
+
+    pub(crate) fn serialize<S: Serializer>(filter: &Option<Map>, out: S) -> Result<S::Ok, S::Error> {
+        let mut filter = filter.clone();
+        filter.iter_mut().try_for_each(|filter| fold(filter, 1)).map_err(serde::ser::Error::custom)?;
+        filter.serialize(out)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Map>, D::Error> {
+        let mut filter = Option::<Map>::deserialize(input)?;
+        filter.iter_mut().try_for_each(|filter| unfold(filter, 1)).map_err(de::Error::custom)?;
+        Ok(filter)
+    }
+}
+
 impl Address {
     fn of(view: &View) -> Result<Self> {
         let (place, generation) = (view.store().place(), view.pin()?.unwrap_or_default());

@@ -2,17 +2,20 @@
 //! may be read as of a point in the past.
 
 mod columns;
+mod nesting;
 mod tables;
 mod travel;
 
 use std::{collections::BTreeSet, ops::ControlFlow};
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Ident, Statement, Value, ValueWithSpan, VisitMut, visit_expressions_mut},
+    ast::{
+        Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Statement, Value,
+        ValueWithSpan, VisitMut, visit_expressions_mut,
+    },
     dialect::GenericDialect,
-    keywords::Keyword,
-    parser::Parser,
-    tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
+    parser::{Parser, ParserError},
+    tokenizer::{Token, Tokenizer},
 };
 
 pub use tables::function_of;
@@ -37,12 +40,18 @@ pub struct Parsed {
 pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Parsed> {
     limits::SQL.check(text.len())?;
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(invalid)?;
-    check_chains(&tokens)?;
+    nesting::check(&tokens)?;
     let (tokens, clauses) = travel::cut(tokens)?;
-    let statements = Parser::new(&GenericDialect)
-        .with_tokens_with_locations(tokens)
-        .parse_statements()
-        .map_err(invalid)?;
+    // One level of brackets can take the parser several of its own.
+    let mut parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(4 * limits::SQL_DEPTH.most)
+        .with_tokens_with_locations(tokens);
+    let statements = parser.parse_statements().map_err(|cause| match cause {
+        ParserError::RecursionLimitExceeded => limits::SQL_DEPTH.exceeded(limits::SQL_DEPTH.most + 1),
+        cause => invalid(cause),
+    })?;
+    // It stops at a stray END, and would leave out the rest.
+    parser.expect_token(&Token::EOF).map_err(invalid)?;
     let [mut statement] = <[Statement; 1]>::try_from(statements)
         .map_err(|all| invalid(format!("the text holds {} statements", all.len())))?;
     let inner = if let Statement::Explain { statement, .. } = &statement { statement } else { &statement };
@@ -55,7 +64,7 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Parsed> {
     let _ = statement.visit(&mut columns::Columns);
     let qualifiers = tables::prepare(&mut statement, clauses)?;
     let (mut fields, mut placeholders) = (Vec::new(), BTreeSet::new());
-    let _ = visit_expressions_mut(&mut statement, |expr| {
+    let visited = visit_expressions_mut(&mut statement, |expr| {
         join_field_name(expr, &qualifiers, &is_field);
         if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr {
             placeholders.insert(name.clone());
@@ -66,36 +75,27 @@ pub fn parse(text: &str, is_field: impl Fn(&str) -> bool) -> Result<Parsed> {
             _ => None,
         };
         fields.extend(name.filter(|name| is_field(&name.value)).map(|name| name.value.clone()));
-        ControlFlow::<()>::Continue(())
+        check_type_name(expr).err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
     });
-    Ok(Parsed { statement, fields, placeholders })
+    visited.break_value().map_or(Ok(Parsed { statement, fields, placeholders }), Err)
 }
 
-/// The parser bounds brackets but not chains such as `1 + 1 + …`, whose trees are as deep as they
-/// are long. This bounds them before a tree exists.
-fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
-    let (mut outer, mut length, mut links) = (Vec::new(), 0, 0);
-    for token in tokens {
-        match &token.token {
-            Token::Whitespace(_) => {}
-            Token::LParen | Token::LBracket | Token::LBrace => outer.push(length + 1),
-            Token::RParen | Token::RBracket | Token::RBrace => length = outer.pop().unwrap_or(length),
-            Token::Comma | Token::Word(Word { keyword: Keyword::WHEN, .. }) => {
-                length = outer.last().copied().unwrap_or(0)
-            }
-            Token::Word(word)
-                if matches!(
-                    word.keyword,
-                    Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT | Keyword::JOIN
-                ) =>
-            {
-                links += 2
-            }
-            _ => length += 1,
-        }
-        limits::SQL_CHAIN.check(length + links)?;
+/// Arrow reads the name of a type by recursion, with no bound of its own.
+fn check_type_name(expr: &Expr) -> Result<()> {
+    let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr else {
+        return Ok(());
+    };
+    let is_cast = |name: &Ident| ["arrow_cast", "arrow_try_cast"].contains(&&*name.value.to_lowercase());
+    if !name.0.iter().filter_map(|part| part.as_ident()).any(is_cast) {
+        return Ok(());
     }
-    Ok(())
+    match list.args.last() {
+        Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(ValueWithSpan {
+            value: Value::SingleQuotedString(text),
+            ..
+        })))) => limits::SQL_DEPTH.check(text.matches('(').count()),
+        _ => Err(invalid(format!("{name} needs the name of a type, in single quotes"))),
+    }
 }
 
 /// Turns `t.address.city` into `t."address.city"`. Where a name could be read either way, as

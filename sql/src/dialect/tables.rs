@@ -15,6 +15,10 @@ struct With {
     names: Vec<String>,
     /// How many of them can be named from here. Their own queries are the first that are visited.
     visible: usize,
+    /// How many tables each of those that have been visited reads. The planner copies them at each use.
+    sizes: Vec<usize>,
+    /// The same for the query itself, so far.
+    size: usize,
 }
 
 struct Tables {
@@ -41,6 +45,14 @@ pub(super) fn prepare(statement: &mut Statement, clauses: Vec<Clause>) -> Result
 impl Tables {
     fn is_cte(&self, name: &Ident) -> bool {
         self.scopes.iter().flat_map(|with| with.names.iter().take(with.visible)).any(|cte| *cte == name.value)
+    }
+
+    /// Counts a use of a table, or of all that the `WITH` query of that name reads.
+    fn count(&mut self, name: &Ident) -> Result<()> {
+        let mut known = self.scopes.iter().rev().flat_map(|with| with.names.iter().zip(&with.sizes));
+        let size = known.find(|(cte, _)| **cte == name.value).map_or(1, |(_, size)| 1.max(*size));
+        self.scopes.last_mut().into_iter().for_each(|with| with.size += size);
+        limits::SQL_EXPANDED.check(self.scopes.iter().map(|with| with.size).sum())
     }
 
     /// DataFusion takes two calls of one name to be the same, whatever their arguments.
@@ -85,6 +97,7 @@ impl Tables {
         let qualifier = alias.as_ref().map_or(table, |alias| &alias.name).clone();
         self.qualifiers.push(qualifier.value.clone());
         limits::SQL_TABLES.check(self.qualifiers.len())?;
+        self.count(table)?;
 
         let follows = |clause: &Clause| [table.span, qualifier.span].contains(&clause.after);
         if let Some(clause) = self.clauses.iter().position(follows).map(|at| self.clauses.remove(at)) {
@@ -121,17 +134,28 @@ impl VisitorMut for Tables {
         self.scopes.push(With {
             names: ctes.map(|cte| cte.alias.name.value.clone()).collect(),
             visible: query.with.as_ref().is_some_and(|with| with.recursive).into(),
+            sizes: Vec::new(),
+            size: 0,
         });
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.scopes.pop();
-        self.scopes.last_mut().into_iter().for_each(|with| with.visible += 1);
+        if let Some((inner, outer)) = self.scopes.pop().zip(self.scopes.last_mut()) {
+            outer.visible += 1;
+            if outer.sizes.len() < outer.names.len() {
+                outer.sizes.push(inner.size);
+            } else {
+                outer.size += inner.size;
+            }
+        }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if let Err(error) = limits::SQL_COLUMNS.check(select.projection.len()) {
+            return ControlFlow::Break(error);
+        }
         if select.prewhere.is_none() && select.connect_by.is_empty() {
             return ControlFlow::Continue(());
         }

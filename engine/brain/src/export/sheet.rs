@@ -298,7 +298,7 @@ impl Checker<'_> {
         }
         let rest = block.column(slot::REST)?;
         let texts = || lanes.values().chain([rest]);
-        if texts().map(Column::longest_text).sum::<usize>() > limits::RECORD.most {
+        if texts().map(Column::longest_text).sum::<usize>() > limits::SMALL_RECORD_TEXT {
             self.each(|row| limits::RECORD.check(block.fields(row)?.size()))?;
         }
         let fixed = [(slot::ID, ids), (NUMBER, block.column(NUMBER)?.clone()), (slot::REST, rest.clone())];

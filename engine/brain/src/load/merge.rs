@@ -272,11 +272,14 @@ impl Merger<'_> {
         let texts = (slot::REST..merged.layout().slots())
             .map(|slot| merged.column(slot))
             .collect::<Result<Vec<_>>>()?;
-        if texts.iter().map(|column| column.longest_text()).sum::<usize>() > limits::RECORD.most {
-            self.order.iter().try_for_each(|row| {
-                limits::RECORD
-                    .check(texts.iter().filter_map(|column| column.text(*row as usize)).map(str::len).sum())
-            })?;
+        if texts.iter().map(|column| column.longest_text()).sum::<usize>() > limits::SMALL_RECORD_TEXT {
+            let text = |row| texts.iter().filter_map(|column| column.text(row)).map(str::len).sum::<usize>();
+            let mut large = self
+                .order
+                .iter()
+                .map(|row| *row as usize)
+                .filter(|row| text(*row) > limits::SMALL_RECORD_TEXT);
+            large.try_for_each(|row| limits::RECORD.check(merged.fields(row)?.size()))?;
         }
         Ok(())
     }

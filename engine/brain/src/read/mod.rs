@@ -36,6 +36,7 @@ const TOP_K: usize = 100_000;
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Select {
     /// A filter, by the operator law.
+    #[serde(with = "crate::portable::filter")]
     pub where_: Option<Map>,
     /// Any of these types.
     pub type_: Option<Vec<Text>>,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, SchemaRef};
-use brainlake_sql::{Error, ErrorKind, ExactArithmetic, Result, aggregate, dialect};
+use brainlake_sql::{Error, ErrorKind, ExactArithmetic, Result, aggregate, bounded, dialect};
 use brainlake_store::runtime;
 use chrono::{DateTime, Utc};
 use datafusion::{
@@ -48,6 +48,8 @@ pub(super) fn session() -> &'static SessionState {
         [aggregate::sum(), aggregate::avg()]
             .into_iter()
             .for_each(|function| drop(state.register_udaf(function)));
+        let growing: Vec<_> = state.scalar_functions().values().filter_map(bounded).collect();
+        growing.into_iter().for_each(|function| drop(state.register_udf(function)));
         state
     })
 }

@@ -12,10 +12,10 @@ use std::{
 use brainlake_sql::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, path::Path};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutOptions, PutPayload, path::Path};
 use parking_lot::Mutex;
 
-use super::{Place, cache::Cache, disk_cache::DiskCache, findings::Findings, folders::Anchored};
+use super::{Place, cache::Cache, disk_cache::DiskCache, findings::Findings, folders::Anchored, wire::Doubt};
 use crate::{health::Counters, runtime};
 
 /// How many requests may be under way at once.
@@ -199,11 +199,16 @@ impl Files {
 
     /// Writes a file unless it exists, and says whether it did.
     pub(crate) fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<bool> {
-        Ok(self
-            .wait(self.request(path, async |store, path| {
-                store.put_opts(path, bytes.into(), PutMode::Create.into()).await
-            }))?
-            .is_some())
+        let (mut options, doubt) = (PutOptions::from(PutMode::Create), Doubt::default());
+        options.extensions.insert(doubt.clone());
+        let put = self.request(path, async |store, path| store.put_opts(path, bytes.into(), options).await);
+        self.wait(put).map(|done| done.is_some()).map_err(|error| match error.kind() {
+            // The answer to a later attempt says nothing of an earlier one.
+            ErrorKind::Storage if doubt.is_set() => {
+                Error::new(ErrorKind::Storage, error.message(), error.help()).with("file", path).transient()
+            }
+            _ => error,
+        })
     }
 
     /// A folder's files in order of name, at least as far as the first that is `enough`.

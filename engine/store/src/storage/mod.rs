@@ -9,8 +9,10 @@ mod folders;
 mod outgoing;
 mod outside;
 mod place;
+mod replies;
 mod s3;
 mod transfer;
+mod wire;
 
 pub use disk_cache::CacheDir;
 pub(crate) use extents::Extent;

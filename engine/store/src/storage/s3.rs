@@ -1,4 +1,4 @@
-//! Reaching a bucket: its options, its credentials, and what its errors mean.
+//! Reaching a bucket: its options and its credentials.
 //!
 //! Options beat the environment, which beats the AWS profile. No secret leaves this module.
 
@@ -11,14 +11,14 @@ use aws_config::{
     provider_config::ProviderConfig,
 };
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
-use brainlake_sql::{Error, ErrorKind, Result};
+use brainlake_sql::{Error, Result, limits};
 use object_store::{
     BackoffConfig, ClientConfigKey, CredentialProvider, ObjectStore, RetryConfig,
     aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential},
     path::Path,
 };
 
-use super::failed;
+use super::{failed, wire};
 use crate::runtime;
 
 /// The options that say where the bucket is, and give no access to it.
@@ -38,7 +38,7 @@ const RETRY_TIMEOUT: &str = "retry_timeout";
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Bucket {
-    name: String,
+    pub(super) name: String,
     pub(super) prefix: Path,
     options: BTreeMap<String, String>,
 }
@@ -79,6 +79,7 @@ impl Bucket {
         {
             return Err(wrong("bucket name"));
         }
+        limits::PREFIX.check(prefix.len())?;
         let canonical = |(key, value): (&String, &String)| match key.to_lowercase() {
             own if [PROFILE, MAX_RETRIES, RETRY_TIMEOUT].contains(&&*own) => Ok((own, value.clone())),
             other => match other.parse() {
@@ -153,11 +154,13 @@ impl Bucket {
         let retry = RetryConfig {
             backoff,
             max_retries: self.number(MAX_RETRIES, 6.0)? as usize,
-            retry_timeout: Duration::from_secs_f64(self.number(RETRY_TIMEOUT, 30.0)?),
+            // Longer than the time limit, or a request that met it would never be sent again.
+            retry_timeout: Duration::from_secs_f64(self.number(RETRY_TIMEOUT, 90.0)?),
         };
-        let builder = runtime::block_on_io(
-            self.complete(builder.with_bucket_name(&self.name).with_retry(retry), profile),
-        )?;
+        let builder = runtime::block_on_io(self.complete(
+            builder.with_bucket_name(&self.name).with_retry(retry).with_http_connector(wire::Connector),
+            profile,
+        ))?;
         check(&builder)?;
         let unusable = |cause: object_store::Error| {
             Error::argument(
@@ -230,9 +233,8 @@ impl Bucket {
     }
 
     /// A server's error can quote the request, keys and all, so only its code is kept.
-    fn redact(&self, text: &str) -> String {
-        let code =
-            text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>")).map(|(code, _)| code);
+    pub(super) fn redact(&self, text: &str) -> String {
+        let code = wire::code(text);
         let end = ["<", "status code: "]
             .into_iter()
             .filter_map(|mark| text.find(mark).map(|at| if mark == "<" { at } else { at + mark.len() + 3 }))
@@ -243,66 +245,6 @@ impl Bucket {
         let secrets =
             self.options.iter().filter(|(key, value)| !public.contains_key(*key) && value.len() >= 8);
         secrets.fold(kept.trim().to_owned(), |text, (_, secret)| text.replace(secret, "…"))
-    }
-
-    /// The error that a failure means, or none where the file is simply missing or already there.
-    pub(super) fn explain(&self, path: &str, cause: &object_store::Error) -> Option<Error> {
-        let causes = std::iter::successors(Some(cause as &dyn std::error::Error), |cause| cause.source());
-        let text = cause.to_string();
-        let root =
-            causes.last().map(ToString::to_string).filter(|root| !text.contains(root)).unwrap_or_default();
-        let (says, told) = (
-            |marks: &[&str]| marks.iter().any(|mark| text.contains(mark)),
-            self.redact(&format!("{text} {root}")),
-        );
-        let refusal = |what: &str, help: &str| {
-            Error::new(ErrorKind::Storage, format!("{self} {what}: {told}"), help)
-                .with("file", path)
-                .with("answered", true)
-        };
-        Some(match cause {
-            _ if says(&["NoSuchBucket"]) => Error::new(
-                ErrorKind::StoreNotFound,
-                format!("there is no bucket {:?}", self.name),
-                "create it, or check its name and the endpoint",
-            )
-            .with("url", self.to_string()),
-            object_store::Error::NotFound { .. } | object_store::Error::AlreadyExists { .. } => return None,
-            _ if says(&[
-                "redirect",
-                "Redirect",
-                "AuthorizationHeaderMalformed",
-                "InvalidRegion",
-                "IllegalLocationConstraint",
-            ]) =>
-            {
-                refusal("is in another region", "set aws_region to the bucket's region")
-            }
-            _ if says(&[NO_CREDENTIALS]) => refusal(
-                "needs credentials",
-                "give them in storage_options, the AWS_ variables or a profile, or set aws_skip_signature for a public bucket",
-            ),
-            _ if says(&["status code: 401", "status code: 403", "ExpiredToken", "InvalidToken"]) => refusal(
-                "denied access",
-                "check the credentials: reading needs get and list, and writing put and delete as well",
-            ),
-            _ if says(&["builder error", "URL scheme is not allowed"]) => {
-                refusal("cannot be asked", "for an http:// endpoint, set allow_http")
-            }
-            object_store::Error::NotImplemented { .. } => refusal(
-                "lacks a request that a brain needs",
-                "use a store that supports If-None-Match on PUT",
-            ),
-            _ if says(&["status code: 501"]) => refusal(
-                "lacks a request that a brain needs",
-                "use a store that supports If-None-Match on PUT",
-            ),
-            // A gateway that gives up may have passed the request on, to take effect later.
-            _ => failed(format_args!("{self}/{path}"), told).with(
-                "answered",
-                says(&["status code: "]) && !says(&["status code: 502", "status code: 504"]),
-            ),
-        })
     }
 }
 
@@ -334,7 +276,7 @@ fn check(builder: &AmazonS3Builder) -> Result<()> {
     Ok(())
 }
 
-const NO_CREDENTIALS: &str = "no AWS credentials were found";
+pub(super) const NO_CREDENTIALS: &str = "no AWS credentials were found";
 
 /// The SDK's credential chain, with its last answer kept until shortly before it expires.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 """Calls that take a size, each with the greatest that is allowed, and input that is far too large.
 
-As a script it makes every refused call, under a cap on time, and prints the most memory that it held.
+As a script it makes every refused call, under a cap on time, and prints its peak memory.
 """
 
 import pickle
@@ -160,6 +160,7 @@ VAST = {
     "lpad": sql("SELECT lpad('x', n * 2000000000) FROM entities"),
     "array_repeat": sql("SELECT list_repeat(1, 100000000000)"),
     "array_resize": sql("SELECT array_resize([1], 100000000000)"),
+    "times": sql("SELECT range(now(), now() + INTERVAL '1 year', INTERVAL '1 millisecond')"),
     "range": sql("SELECT range(5, 4000000000, 2)"),
 }
 

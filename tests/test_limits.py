@@ -25,7 +25,8 @@ def test_a_call_at_its_limit_works(brain, open_brain, name):
 
 
 def test_a_call_past_its_limit_is_refused_under_caps():
-    child = subprocess.run([sys.executable, limit_cases.__file__], capture_output=True, text=True)
+    command = [sys.executable, limit_cases.__file__]
+    child = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     *outcomes, last = child.stdout.splitlines()
     assert outcomes == [f"{name}: LimitExceededError" for name in [*LIMITS, *VAST]], last
     generation, peak = map(int, last.split())
@@ -48,8 +49,8 @@ def test_the_text_after_a_stray_end_is_not_dropped(brain, text):
 def test_bounded_functions_keep_their_answers(brain):
     calls = """repeat('ab', n + 1), lpad('x', 3, '-'), rpad('x', -1), list_repeat('a', 2),
         array_resize([n], 2, 0), range(3), generate_series(5, n, -2), repeat(NULL, 9),
-        arrow_cast(n, 'Utf8')"""
-    expected = ("abab", "--x", "", ["a", "a"], [1, 0], [0, 1, 2], [5, 3, 1], None, "1")
+        arrow_cast(n, 'Utf8'), cardinality(range(now(), now() + INTERVAL '1d', INTERVAL '1h'))"""
+    expected = ("abab", "--x", "", ["a", "a"], [1, 0], [0, 1, 2], [5, 3, 1], None, "1", 24)
     assert rows(brain.sql(f"SELECT {calls} FROM entities")) == [expected]
 
 

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use datafusion::{
     arrow::{
-        array::{Array, AsArray},
+        array::{Array, ArrayRef, AsArray},
         compute::cast,
-        datatypes::{DataType, FieldRef, Float64Type},
+        datatypes::{
+            DataType, FieldRef, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit,
+        },
     },
     error::Result,
     logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature},
@@ -40,15 +42,29 @@ pub fn bounded(function: &Arc<ScalarUDF>) -> Option<Arc<ScalarUDF>> {
     Some(Arc::new(Bounded(Arc::clone(function), growth).into()))
 }
 
+/// Ints as they are, and timestamps and intervals in nanoseconds. A null is zero.
+fn numbers(array: &ArrayRef) -> Option<Vec<f64>> {
+    let ints = match array.data_type() {
+        DataType::Interval(_) => {
+            let days = |step: IntervalMonthDayNano| 30.0 * f64::from(step.months) + f64::from(step.days);
+            let steps =
+                array.as_primitive_opt::<IntervalMonthDayNanoType>()?.iter().map(Option::unwrap_or_default);
+            return Some(steps.map(|step| days(step) * 864e11 + step.nanoseconds as f64).collect());
+        }
+        DataType::Timestamp(_, zone) => {
+            cast(array, &DataType::Timestamp(TimeUnit::Nanosecond, zone.clone())).ok()?
+        }
+        other => other.is_integer().then(|| Arc::clone(array))?,
+    };
+    let ints = cast(&ints, &DataType::Int64).ok()?;
+    Some(ints.as_primitive::<Int64Type>().iter().map(|int| int.unwrap_or_default() as f64).collect())
+}
+
 impl Growth {
     /// About how many bytes a call makes.
     fn bytes(self, arguments: &[ColumnarValue]) -> Result<f64> {
         let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        let numbers = |at: usize| -> Option<Vec<f64>> {
-            let floats =
-                cast(arrays.get(at).filter(|array| array.data_type().is_integer())?, &DataType::Float64);
-            Some(floats.ok()?.as_primitive::<Float64Type>().iter().map(Option::unwrap_or_default).collect())
-        };
+        let numbers = |at: usize| numbers(arrays.get(at)?);
         let count = || numbers(1).unwrap_or_default().iter().map(|count| count.max(0.0)).sum::<f64>();
         Ok(match (self, numbers(0), numbers(1)) {
             (Self::Items(bytes), ..) => count() * bytes as f64,

@@ -62,14 +62,17 @@ def test_damage_is_named_and_never_read(path, home, brain, offset):
         assert caught.value.file == name
 
 
-def test_a_missing_blob_is_damage_that_writing_it_again_mends(home, brain):
+@pytest.mark.parametrize("left", [None, b"content", b"Contents"])
+def test_a_damaged_blob_is_mended_by_writing_it_again(home, brain, left):
     brain.vfs.write_file("/a", "contents")
-    home.delete(*blobs(brain))
+    home.write(*blobs(brain), left) if left else home.delete(*blobs(brain))
     for call in (lambda: brain.vfs.read_file("/a"), brain.verify):
         with refused(brain, bl.StoreUnreadableError, "blobs/"):
             call()
     brain.vfs.write_file("/b", "contents")
     assert brain.vfs.read_file("/a") == b"contents"
+    brain.verify()
+    assert brain.is_ready()
 
 
 def test_a_snapshot_has_every_version_and_needs_no_other_brain(home, backend, locate, brain):

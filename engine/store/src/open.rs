@@ -46,6 +46,11 @@ impl Place {
     }
 }
 
+fn has_hint(files: &Files) -> Result<bool> {
+    let is_folder = matches!(files.place, Place::Folder(_));
+    Ok(is_folder && files.get("log/head")?.is_some_and(|word| word.iter().any(|byte| *byte != 0)))
+}
+
 /// Refuses a place without a manifest unless it holds a young brain, or may become one.
 fn check_young(files: &Files, read_only: bool) -> Result<()> {
     let found = contents(files)?;
@@ -67,6 +72,8 @@ fn check_young(files: &Files, read_only: bool) -> Result<()> {
         Some(other) => Err(files
             .place
             .not_found(&format!("holds something that is not a brain, such as {:?}", other.path))),
+        // The hint of the log's end outlives a log that was lost, which reading it then reports.
+        None if has_hint(files)? => Ok(()),
         None if read_only => Err(files.place.not_found("holds no brain")),
         None => Ok(()),
     }

@@ -203,7 +203,10 @@ impl Store {
             let manifest = Manifest::newest(&self.files)?.unwrap_or_default();
             tried.retain(|position| *position == manifest.position);
             if tried.len() == LISTINGS {
-                return Err(Error::damage(&missing, "committed records are missing"));
+                return Err(Error::damage(
+                    &missing,
+                    "committed records are missing, and no manifest covers them",
+                ));
             }
             tried.push(manifest.position);
             let fresh =

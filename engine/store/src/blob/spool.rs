@@ -106,9 +106,12 @@ impl Store {
     pub fn put_blob(&self, spool: &BlobSpool, known: Option<Blob>) -> Result<Blob> {
         let (blob, trailer) = spool.describe(known.map_or(self.state.read().position, |known| known.begun));
         let file = blob.file();
-        // One that is missing or cut short is written again in its place, which mends its other users.
-        if known.is_some() && self.files.is_whole(&file)? {
-            return Ok(blob);
+        // One that is damaged is written again in its place, which mends its other users.
+        if known.is_some() {
+            match self.files.verify(&[&file]) {
+                Err(error) if error.kind() == ErrorKind::StoreUnreadable => {}
+                checked => return checked.map(|()| blob),
+            }
         }
         let part = |range: Range<u64>| {
             let beyond = |at: u64| at.saturating_sub(blob.size) as usize;

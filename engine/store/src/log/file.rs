@@ -249,6 +249,11 @@ impl Cursor {
         Ok(self.torn && (8..=rest.len() - FRAME as usize).step_by(8).any(vouches))
     }
 
+    /// Whether it is too full for seals, and has none.
+    pub(super) fn is_full(&self) -> bool {
+        self.seals == 0 && self.capacity - self.offset < SEALS
+    }
+
     /// Reads on. With `thorough`, zeros are not taken for the end until the rest has been searched.
     pub(super) fn next(&mut self, thorough: bool) -> Result<Step> {
         while self.seals < 2 && self.capacity - self.offset >= FRAME {
@@ -266,7 +271,7 @@ impl Cursor {
                 return Ok(Step::Record(frame.split_off(FRAME as usize)));
             }
         }
-        Ok(if self.seals > 0 || self.capacity - self.offset < SEALS {
+        Ok(if self.seals > 0 || self.is_full() {
             Step::Sealed { confirmed: self.seals > 1 }
         } else {
             Step::End

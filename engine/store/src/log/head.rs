@@ -1,9 +1,11 @@
 //! `log/head`: the file that writers lock, and whose one mapped word tells readers how far the log
-//! goes. The word is a hint that saves readers a system call. It is never synced or relied on.
+//! goes. The word is a hint that saves readers a system call. It is never synced, so it is only
+//! trusted to show that a log file was once there.
 
 use std::{
     fs::{File, OpenOptions, TryLockError},
     io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -12,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use brainlake_sql::Result;
+use brainlake_sql::{Error, ErrorKind, Result};
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
@@ -107,6 +109,13 @@ impl Head {
                 Arc::clone(&other.insert((process, Arc::new(Self::writable(&self.path).map_err(failed)?))).1)
             }
         };
+        // Whoever opens the brain next makes another, and would not be kept out.
+        if file.metadata().map_err(failed)?.nlink() == 0 {
+            let message = "log/head was deleted while the brain was open";
+            return Err(
+                Error::new(ErrorKind::Storage, message, "open the brain again").with("file", "log/head")
+            );
+        }
         let attempt = || match file.try_lock() {
             Ok(()) => Some(Ok(())),
             Err(TryLockError::WouldBlock) => None,

@@ -82,22 +82,23 @@ impl LocalLog {
     ) -> Result<Option<String>> {
         while cursor.position < limit {
             let position = cursor.position;
-            let confirmed =
-                match cursor.next(listed.is_some() || self.head.get().is_some_and(|head| head > position))? {
-                    Step::Record(_) if position < from => continue,
-                    Step::Record(record) => {
-                        apply(position, &record, &cursor.name)?;
-                        continue;
-                    }
-                    // A brain copied from a bucket goes on in a new file without a seal.
-                    Step::End if listed.and_then(<[_]>::last).is_some_and(|last| *last >= position) => false,
-                    Step::End => break,
-                    Step::Sealed { confirmed } => confirmed,
-                };
+            let goes_on = self.head.get().is_some_and(|head| head > position);
+            let confirmed = match cursor.next(listed.is_some() || goes_on)? {
+                Step::Record(_) if position < from => continue,
+                Step::Record(record) => {
+                    apply(position, &record, &cursor.name)?;
+                    continue;
+                }
+                // A brain copied from a bucket goes on in a new file without a seal.
+                Step::End if listed.and_then(<[_]>::last).is_some_and(|last| *last >= position) => false,
+                Step::End => break,
+                // A file from a bucket or a snapshot has no room for seals.
+                Step::Sealed { confirmed } => confirmed || (goes_on && cursor.is_full()),
+            };
             match self.open_file(position)? {
                 Some(next) => self.files.count(1, std::mem::replace(cursor, next).bytes_read),
                 None if confirmed || self.list()?.last().is_some_and(|last| *last > position) => {
-                    return Ok(Some(if cursor.seals > 0 {
+                    return Ok(Some(if cursor.seals > 0 || cursor.is_full() {
                         file_name(position)
                     } else {
                         cursor.name.clone()
@@ -219,14 +220,14 @@ impl Log for LocalLog {
         let cursor = match &mut *guard {
             Some(cursor) if cursor.position == from => cursor,
             other => {
+                let had_records = self.head.get().is_some_and(|head| head > 0);
                 let firsts = listed.insert(self.list()?);
                 let first = firsts.iter().rfind(|first| **first <= from);
                 match first.map(|first| self.open_file(*first)).transpose()?.flatten() {
                     Some(cursor) => other.insert(cursor),
                     None => {
-                        return Ok(
-                            (from > 0 || !firsts.is_empty()).then(|| file_name(*first.unwrap_or(&from)))
-                        );
+                        return Ok((from > 0 || !firsts.is_empty() || had_records)
+                            .then(|| file_name(*first.unwrap_or(&from))));
                     }
                 }
             }

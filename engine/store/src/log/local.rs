@@ -133,9 +133,14 @@ impl LocalLog {
     /// Sees to the durability of what a read has passed. Nobody may act on a record that is
     /// `unacknowledged` until it is durable. Those of a window may wait for a flush.
     fn secure(&self, cursor: &mut Cursor, unacknowledged: bool, exact: bool) -> io::Result<()> {
-        let is_owed = !self.read_only && cursor.synced.load(Relaxed) < cursor.offset;
+        let is_owed = !self.read_only && (cursor.synced.load(Relaxed) < cursor.offset || cursor.seals > 0);
         if unacknowledged || (is_owed && exact && cursor.is_inherited) {
-            self.adopt(cursor).or_else(|cause| if self.read_only { Ok(()) } else { Err(cause) })?;
+            if let Err(cause) = self.adopt(cursor)
+                && !self.read_only
+            {
+                self.syncs.owe(self.unsynced(cursor, true)?);
+                return Err(cause);
+            }
         } else if is_owed {
             self.syncs.owe(self.unsynced(cursor, cursor.is_inherited)?);
         }

@@ -68,11 +68,11 @@ impl Syncs {
         }
     }
 
+    /// It does not go by `synced`, which a frame's flag moves before that frame is written or synced.
     pub(super) fn flush(&self) -> io::Result<()> {
-        let is_owed = |unsynced: &Unsynced| unsynced.synced.load(Relaxed) < unsynced.end;
-        let owed = self.unsynced.lock().clone().filter(is_owed);
-        owed.map_or(Ok(()), |unsynced| self.settle(&unsynced))?;
-        self.unsynced.lock().take_if(|later| !is_owed(later));
+        let Some(owed) = self.unsynced.lock().clone() else { return Ok(()) };
+        self.settle(&owed)?;
+        self.unsynced.lock().take_if(|later| Arc::ptr_eq(&later.file, &owed.file) && later.end == owed.end);
         Ok(())
     }
 

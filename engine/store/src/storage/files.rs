@@ -63,6 +63,12 @@ pub(crate) fn failed(path: impl Display, cause: impl Display) -> Error {
         .transient()
 }
 
+fn has_vanished(error: &object_store::Error) -> bool {
+    std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+}
+
 impl Files {
     /// It shares the connections of the files `beside` it, if those are in the same bucket.
     pub(super) fn new(
@@ -182,9 +188,12 @@ impl Files {
     }
 
     pub(super) async fn put_whole(&self, path: &str, bytes: PutPayload) -> Result<()> {
-        self.request(path, async |store, path| store.put(path, bytes).await)
-            .await?
-            .ok_or_else(|| failed(path, "its folder is gone"))?;
+        // On a disk, writers of one path take turns at one temporary name, and a failed one deletes it.
+        let put = async |store: &dyn ObjectStore, path: &Path| match store.put(path, bytes.clone()).await {
+            Err(cause) if has_vanished(&cause) => store.put(path, bytes).await,
+            done => done,
+        };
+        self.request(path, put).await?.ok_or_else(|| failed(path, "its folder is gone"))?;
         self.anchor(path)
     }
 

@@ -13,6 +13,9 @@ use brainlake_store::runtime::world::{self, World};
 
 use super::{Event, MILLISECOND, Machine, Micros, Seat, wall_time};
 
+/// A thread that waits for others looks less and less often, down to this.
+const LONGEST_PAUSE: Micros = 10_000 * MILLISECOND;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Fault {
     /// The operation takes longer than any grace period.
@@ -194,7 +197,11 @@ impl World for Actor {
 
     fn give_way(&self) {
         let latency = self.process.as_ref().map_or(0, |process| process.weather.latency);
-        let pause = 1 + self.machine.state().dice.below(2 * latency + self.waited.load(Relaxed) / 2 + 10);
+        let pause = 1 + self
+            .machine
+            .state()
+            .dice
+            .below(2 * latency + self.waited.load(Relaxed).min(LONGEST_PAUSE) / 2 + 10);
         self.waited.fetch_add(pause, Relaxed);
         self.pass(pause);
     }

@@ -88,7 +88,8 @@ fn fail_each_operation(past: &[Act], job: &[Act]) {
 
 #[test]
 fn starting_a_brain_survives_a_fault_at_each_operation() {
-    fail_each_operation(&[], &[Act::Commit]);
+    // The third commit is large, and starts a second log file.
+    fail_each_operation(&[], &[Act::Commit; 3]);
 }
 
 #[test]

@@ -22,6 +22,10 @@ fn fail_each(before: &Story, job: &[Act], fault: Fault, opens_calmly: bool) -> u
         let (mut story, mut first) = (before.clone(), Life { opens_calmly, ..life(job) });
         story.name += &format!(", {job:?}, {fault:?} at {at}");
         first.weather.planned = Some((*at, fault));
+        // A successor would sync what a close had only claimed to.
+        if story.storage() == Storage::Disk(Durability::Window) {
+            story.clone().play(vec![vec![first.clone()]]).unwrap();
+        }
         story.play(vec![vec![first, life(&[Act::Commit])]]).unwrap();
         story.totals.faults.contains_key(&fault)
     };

@@ -184,6 +184,10 @@ impl Story {
         Self { name, totals, setting, dice, now: 0, image, model: Model::new(), record }
     }
 
+    pub(crate) fn storage(&self) -> Storage {
+        self.setting.storage
+    }
+
     /// Runs some clients at once, each a series of processes.
     pub(crate) fn play(&mut self, clients: Vec<Vec<Life>>) -> Verdict {
         // No real sync is made, but memory is still quicker than a disk.

@@ -16,7 +16,10 @@ TEST_SITE := .venv/test-site
 # Cargo goes by file times, so in a fresh clone this stand-in would have all of Lance built again.
 $(shell touch -t 202601010000 engine/store/protoc/Cargo.toml engine/store/protoc/src/lib.rs)
 
-.PHONY: demo test soak install bench lint format
+FUZZ_TARGETS ?= $(basename $(notdir $(wildcard tests/fuzz/targets/*.rs)))
+FUZZ_SECONDS ?= 120
+
+.PHONY: demo test soak fuzz install bench lint format
 
 demo: install
 	python datasets/demo.py
@@ -38,6 +41,13 @@ install: .venv/dev
 bench: install .venv/bench
 	cargo build --release --locked --package brainlake-cli
 	PYTHONPATH=datasets:tests python benches/run.py $(BENCH_FLAGS)
+
+# Needs `cargo install cargo-fuzz`. Without a sanitizer it builds on stable Rust.
+fuzz:
+	for target in $(FUZZ_TARGETS); do \
+		cargo fuzz run --fuzz-dir tests/fuzz --features libfuzzer --sanitizer none --dev $$target \
+			-- -max_total_time=$(FUZZ_SECONDS) -timeout=30 || exit; \
+	done
 
 lint: .venv/dev
 	cargo fmt --all --check

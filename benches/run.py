@@ -31,7 +31,9 @@ from workloads import WORKLOADS, Workload
 
 # Modules that make their own data, each with a `measure(folder, wanted)`.
 _SUITES = ["host", "late", "vfs", "channels", "graph", "embedding", "search", "journal", "s3"]
+_SUITES += ["scale", "endurance"]
 _NAMES = [*WORKLOADS, *_SUITES]
+_LONG = ["large", "scale", "endurance"]
 
 
 def _wanted(name: str, only: str, work: str) -> bool:
@@ -93,8 +95,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--workloads",
         type=lambda names: names.split(","),
-        default=[name for name in _NAMES if name != "large"],
-        help=f"comma-separated, from {','.join(_NAMES)} (default: all but large)",
+        default=[name for name in _NAMES if name not in _LONG],
+        help=f"comma-separated, from {','.join(_NAMES)} (default: all but {','.join(_LONG)})",
     )
     parser.add_argument("--only", default="", metavar="TEXT", help="run rows whose name has this")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also write the report here")

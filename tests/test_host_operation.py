@@ -14,6 +14,7 @@ import pytest
 
 import brainlake as bl
 from hosting import COMMAND, SERVICE_KEY, serving
+from s3_faults import answer
 from support import WAIT, in_threads
 
 ENDLESS = {"text": "select count(*) from thing a, thing b, thing c where a.n + b.n + c.n < 0"}
@@ -253,3 +254,20 @@ def test_64_clients_lose_nothing_and_sigterm_finishes_their_writes(root):
     with bl.open(root / "b") as brain:
         stored = {entity.id for entity in brain.find(type="new")}
     assert stored == {name for each in clients for name in each.result()}
+
+
+def test_a_failing_store_is_named_only_in_the_log(watched, proxy):
+    options = watched.options | {"max_retries": 0}
+    reach = [f"--storage-options={key}={value}" for key, value in options.items()]
+    with serving("host", "--brains", watched.url, *reach) as host:
+        host.call("b/add", {"id": "a"})
+        host.call("b/checkpoint")
+        proxy.inject(answer(403, "AccessDenied"))
+        doors = ["health", "maintenanceDebt", "whenServing", "repairIndex", "add", "count"]
+        replies = [host.ask(f"b/{door}") for door in doors]
+        assert replies[-1].json["error"]["name"] == "StorageError"
+        places = [watched.key.encode(), str(proxy.port).encode(), b"://"]
+        assert [reply.body for reply in replies if any(p in reply.body for p in places)] == []
+        eventually(lambda: watched.key in host.log)
+        proxy.heal()
+        assert host.call("b/add", {"id": "b"}) == "b"

@@ -29,7 +29,10 @@ pub(super) fn doors() -> Vec<Door> {
             "The entities that exist among some ids, by id.",
             &["ids! fields include_vectors"],
             Read(|reader, given| {
-                let ids = given.need("ids", Arguments::texts)?;
+                let mut ids = given.need("ids", Arguments::texts)?;
+ ids.sort_unstable();
+ ids.dedup();
+ given.bound(None, || Ok(ids.len() as u64))?;
                 Ok(object(
                     entities(reader, given, &ids)?
                         .iter()

@@ -6,6 +6,7 @@ use brainlake::{
 
 use super::{
     Access::Service,
+    Asker,
     Call::{Alter, Inspect},
     Door, Given, done, door,
     read::count,
@@ -40,13 +41,13 @@ pub(super) fn doors() -> Vec<Door> {
             "maintenance_debt",
             "The work that is owed on indexes and files.",
             &[],
-            Inspect(|brain, _| report(&brain.maintenance_debt()?)),
+            Inspect(|brain, given| report(given.asker, &brain.maintenance_debt()?)),
         ),
         door(
             "touch_index_status",
             "How much of the touch index is there.",
             &[],
-            Inspect(|brain, _| report(&brain.touch_index_status()?)),
+            Inspect(|brain, given| report(given.asker, &brain.touch_index_status()?)),
         ),
     ];
     let for_operators = [
@@ -54,7 +55,7 @@ pub(super) fn doors() -> Vec<Door> {
             "history_counters",
             "What the host has read to answer for the histories of ids.",
             &[],
-            Inspect(|brain, _| report(&brain.history_counters()?)),
+            Inspect(|brain, given| report(given.asker, &brain.history_counters()?)),
         ),
         door(
             "diagnostics",
@@ -78,7 +79,7 @@ pub(super) fn doors() -> Vec<Door> {
             "repair_index",
             "Finds the damaged indexes, and rebuilds them.",
             &["rebuild only"],
-            Alter(|brain, given| report(&brain.repair_index(&Repair::parse(given)?)?)),
+            Alter(|brain, given| report(given.asker, &brain.repair_index(&Repair::parse(given)?)?)),
         ),
         door(
             "checkpoint",
@@ -131,14 +132,35 @@ pub(super) fn doors() -> Vec<Door> {
             "orphaned_index_ids_status",
             "The receipt of the last orphan-id ceremony, or null.",
             &[],
-            Inspect(|brain, _| report(&brain.orphaned_index_ids_status()?)),
+            Inspect(|brain, given| report(given.asker, &brain.orphaned_index_ids_status()?)),
         ),
     ];
     for_keys.into_iter().chain(for_operators.map(|door| door.only(Service))).collect()
 }
 
-fn report(report: &impl Report) -> Result<Answer> {
-    plain(report).map(Answer::from)
+/// A report may quote storage's own message, in which the host must not show a place.
+fn withhold_places(value: &mut Value) {
+    let is_place = |word: &str| word.contains("://") || word.trim_start_matches(['"', '\'', '(']).starts_with('/');
+    match value {
+        Value::Str(text) if text.split(' ').any(is_place) => {
+            *value = "storage failed, and `brainlake health` on the host gives the cause".into();
+        }
+        Value::List(items) => items.iter_mut().for_each(withhold_places),
+        Value::Dict(entries) => entries.values_mut().for_each(withhold_places),
+        _ => {}
+    }
+}
+
+fn shown(asker: Asker, report: &impl Report) -> Result<Value> {
+    let mut value = plain(report)?;
+    if asker != Asker::Command {
+        withhold_places(&mut value);
+    }
+    Ok(value)
+}
+
+fn report(asker: Asker, report: &impl Report) -> Result<Answer> {
+    shown(asker, report).map(Answer::from)
 }
 
 pub(super) fn inventory(Inventory { generation, files, bytes }: Inventory) -> Result<Answer> {
@@ -147,7 +169,7 @@ pub(super) fn inventory(Inventory { generation, files, bytes }: Inventory) -> Re
 }
 
 fn health(brain: &Brain, given: &mut Given) -> Result<Answer> {
-    let mut health = brain.health()?;
+    let health = brain.health()?;
     if !health.healthy {
         let help = match health.heal {
             Heal::Repair => "run brainlake repair",
@@ -155,20 +177,13 @@ fn health(brain: &Brain, given: &mut Given) -> Result<Answer> {
         };
         given.verdict = Some(Error::new(ErrorKind::StoreUnreadable, "the brain is not healthy", help));
     }
-    if given.asker != super::Asker::Command {
-        // A failed probe's detail is storage's own message.
-        health
-            .checks
-            .iter_mut()
-            .for_each(|check| check.detail = check.detail.replace(brain.url(), "the brain"));
-    }
     if !given.format.is_tabular() {
-        return report(&health);
+        return report(given.asker, &health);
     }
     let rows = health
         .checks
         .iter()
-        .map(|check| Ok(vec![check.name.into(), plain(&check.status)?, check.detail.as_str().into()]));
+        .map(|check| Ok(vec![check.name.into(), plain(&check.status)?, shown(given.asker, &check.detail)?]));
     Ok(table(&["check", "status", "detail"], rows.collect::<Result<Vec<_>>>()?)?.into())
 }
 

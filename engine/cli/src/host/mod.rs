@@ -98,6 +98,20 @@ impl Host {
     }
 }
 
+/// Asks for descriptors, and keeps half of those it gets for the brains' files.
+fn most_connections() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
+    // SAFETY: both calls get a pointer to a whole `rlimit` that outlives them.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit);
+        let wanted = limit.rlim_max.min(2 * MOST_CONNECTIONS as libc::rlim_t).max(limit.rlim_cur);
+        if libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: wanted, ..limit }) == 0 {
+            limit.rlim_cur = wanted;
+        }
+    }
+    MOST_CONNECTIONS.min(limit.rlim_cur as usize / 2)
+}
+
 /// Serves until SIGTERM or Ctrl-C, then finishes what it has accepted. A second signal cuts that short.
 pub(crate) fn serve(config: Config, listener: std::net::TcpListener, ready: impl FnOnce()) -> Result<()> {
     let _log = observe::start_log(config.log_level);
@@ -125,7 +139,7 @@ async fn listen(
         (TcpListener::from_std(listener)?, TowerToHyperService::new(routes::router(host)));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
-    let (connections, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+    let (connections, places) = (GracefulShutdown::new(), Arc::new(Semaphore::new(most_connections())));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(128 << 10);
     ready();

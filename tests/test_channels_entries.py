@@ -392,3 +392,14 @@ def test_a_view_reads_the_channels_as_they_were(brain, open_brain):
     assert past.get_channel("new") is other.as_of(0).channels.get_channel("auth") is None
     with pytest.raises(bl.ReadOnlyError):
         say(past)
+
+
+def test_a_limited_search_orders_ids_that_differ_only_at_their_ends(path):
+    with bl.open(path) as brain:
+        brain.channels.create_channel({"handle": "c", "type": "t", "title": "T", "author": "a"})
+        ids = [f"{n // 12:08x}-0000-4000-8000-{n:012x}" for n in range(24)]
+        for id in reversed(ids):
+            brain.channels.append("c", {"id": id, "author": "a", "type": "note"})
+        for limit in (1, 7, 10, 12, 13, 30):
+            found = brain.channels.search({"types": ["note"], "limit": limit})
+            assert [entry["id"] for entry in found] == ids[:limit]

@@ -95,3 +95,28 @@ def test_explain_shows_the_pages_that_were_skipped(cold):
     read, total = pages(cold.as_of(day(13)).explain(where={"x": {"lt": 0.5}}))
     assert total >= ENTITIES * DAYS / 8192
     assert 0 < read <= total / 4
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_pages_are_skipped_for_the_first_rows_and_ties_and_nulls_still_count(path, order):
+    count = 100_000
+    # Long ties that span pages, a stretch of nulls, and the extremes out of place.
+    values = [None if 30_000 <= n < 50_000 else n // 9000 for n in range(count)]
+    values[60_000], values[70_000] = -(2**63), 2**63 - 1
+    names = [f"{n * 7919 % count:05}" for n in range(count)]
+    times = pa.array(range(count), pa.timestamp("s", "UTC"))
+    rows = pa.table({"id": names, "t": times, "v": values, "k": [n % 5000 for n in range(count)]})
+    with bl.open(path) as brain:
+        brain.load(rows, id="id", time="t")
+        brain.add(id="tail", metadata={"v": 5, "k": 0})
+        stored = [*zip(values, names, rows["k"].to_pylist(), strict=True), (5, "tail", 0)]
+        sign = 1 if order == "asc" else -1
+        stored.sort(key=lambda row: (row[0] is None, sign * (row[0] or 0), row[1]))
+        for where, limit in [(None, 1), (None, 30), ({"k": 0}, 3), ({"k": 0}, 19)]:
+            page = brain.find(where=where, order_by="v", order=order, limit=limit)
+            expected = [name for _, name, k in stored if where is None or k == 0]
+            assert [entity.id for entity in page] == expected[:limit]
+        sparse = brain.find(where={"k": 0}).to_arrow().sort_by("system.id")
+        assert sparse["v"].to_pylist() == [
+            v for v, _, k in sorted(stored, key=lambda row: row[1]) if k == 0
+        ]

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// With fewer rows than this to a page, columns cost more than they save.
-const FEW_PER_PAGE: usize = 8;
+pub(crate) const FEW_PER_PAGE: usize = 8;
 
 enum Form {
     Versions(Vec<Arc<Version>>, OnceLock<Block>),
@@ -42,6 +42,16 @@ impl Page<'_> {
         self.fill(&slots)?;
         self.block.take(rows, slots)
     }
+
+    /// The same as versions, for a few rows.
+    pub(crate) fn versions(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        fields: Option<&[Text]>,
+    ) -> Result<Vec<Arc<Version>>> {
+        self.fill(&self.block.layout().record_slots(fields))?;
+        rows.map(|row| self.block.version(row).map(Arc::new)).collect()
+    }
 }
 
 impl Snapshot {
@@ -58,11 +68,9 @@ impl Snapshot {
         if places.len() < FEW_PER_PAGE * groups.len() {
             let mut versions = Vec::with_capacity(places.len());
             for group in groups {
-                let page = open(group)?;
-                page.fill(&page.block.layout().record_slots(fields))?;
-                for (place, at) in group {
-                    versions.push((*at, Arc::new(page.block.version(runs.place(*place).1)?)));
-                }
+                let found =
+                    open(group)?.versions(group.iter().map(|(place, _)| runs.place(*place).1), fields)?;
+                versions.extend(group.iter().map(|(_, at)| *at).zip(found));
             }
             versions.sort_unstable_by_key(|(at, _)| *at);
             return Ok(Fetched::from_versions(versions.into_iter().map(|(_, version)| version).collect()));

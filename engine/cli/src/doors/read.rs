@@ -30,9 +30,9 @@ pub(super) fn doors() -> Vec<Door> {
             &["ids! fields include_vectors"],
             Read(|reader, given| {
                 let mut ids = given.need("ids", Arguments::texts)?;
- ids.sort_unstable();
- ids.dedup();
- given.bound(None, || Ok(ids.len() as u64))?;
+                ids.sort_unstable();
+                ids.dedup();
+                given.bound(None, || Ok(ids.len() as u64))?;
                 Ok(object(
                     entities(reader, given, &ids)?
                         .iter()

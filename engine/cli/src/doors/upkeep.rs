@@ -140,7 +140,8 @@ pub(super) fn doors() -> Vec<Door> {
 
 /// A report may quote storage's own message, in which the host must not show a place.
 fn withhold_places(value: &mut Value) {
-    let is_place = |word: &str| word.contains("://") || word.trim_start_matches(['"', '\'', '(']).starts_with('/');
+    let is_place =
+        |word: &str| word.contains("://") || word.trim_start_matches(['"', '\'', '(']).starts_with('/');
     match value {
         Value::Str(text) if text.split(' ').any(is_place) => {
             *value = "storage failed, and `brainlake health` on the host gives the cause".into();

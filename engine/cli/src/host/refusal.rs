@@ -110,7 +110,9 @@ impl Refusal {
             }
             ErrorKind::Internal => Some("the host met an internal error"),
             ErrorKind::ModelUnavailable => Some("the embedding model is unavailable"),
-            ErrorKind::Sql if error.message().starts_with("IO error") => Some("the query could not spill to disk"),
+            ErrorKind::Sql if error.message().starts_with("IO error") => {
+                Some("the query could not spill to disk")
+            }
             ErrorKind::MetadataIndexNotReady
             | ErrorKind::GraphIndexNotReady
             | ErrorKind::TimeIndexNotReady
@@ -126,8 +128,11 @@ impl Refusal {
             tracing::error!(name, error = ?error.to_string());
         }
         // These quote the caller, whose own text may look like a place.
-        use ErrorKind::{EntityExists, EntityNotFound, RevisionConflict, Sql, UnresolvableField, VFS, ValidationRefused};
-        let quotes = [EntityExists, EntityNotFound, RevisionConflict, Sql, UnresolvableField, VFS, ValidationRefused];
+        use ErrorKind::{
+            EntityExists, EntityNotFound, RevisionConflict, Sql, UnresolvableField, VFS, ValidationRefused,
+        };
+        let quotes =
+            [EntityExists, EntityNotFound, RevisionConflict, Sql, UnresolvableField, VFS, ValidationRefused];
         let hidden = if quotes.contains(&error.kind()) { &[] } else { hidden };
         let clean = |text: &str| hidden.iter().fold(text.to_owned(), |text, place| hide(&text, place));
         let [message, help] = match kept_back {

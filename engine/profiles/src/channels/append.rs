@@ -4,7 +4,7 @@ use brainlake::{Map, Result, Text, Value};
 
 use super::{
     Channels, Code, Conditional, Entry, HANDLED_TAG, NewEntry, Plain, Unless,
-    ids::{normal, uuidv7},
+    ids::{normal, rank_of, uuidv7},
     plain::dict,
     records::Records,
     refusal::{check_same, failure, quoted},
@@ -64,6 +64,7 @@ impl Records<'_> {
                 failure(format!("the entry id {} is not a UUID", quoted(id)), "give one, or leave the id out")
             })?,
         };
+        entry.id_rank = rank_of(&entry.id);
         if input.id.is_some()
             && let Some(known) = self.find_entry(&entry.id)?
         {

@@ -66,6 +66,11 @@ pub(super) fn minted_at(id: &str) -> Option<Stamp> {
     parse(id).filter(|id| id.get_version_num() == 7).map(|id| (id.as_u128() >> 80) as Stamp)
 }
 
+/// A number that sorts as UUIDs do, though neighbours may share it.
+pub(super) fn rank_of(id: &str) -> u64 {
+    parse(id).map_or(0, |id| (id.as_u128() >> 68) as u64)
+}
+
 /// The milliseconds in a UUIDv7.
 pub fn timestamp_of(id: &str) -> Result<Stamp> {
     minted_at(id).ok_or_else(|| failure(format!("{} is not a UUIDv7", quoted(id)), "give an id from uuidv7"))

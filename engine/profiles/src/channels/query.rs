@@ -18,6 +18,9 @@ const PAGE: u64 = 128;
 /// Looking up more entries than this, only to test them, costs more than a scan.
 const WALK: u64 = 4 * PAGE;
 
+/// How many entries a limited search reads beyond its limit, to get past those of one rank.
+const SPARE: usize = 4;
+
 fn most(limit: Option<u64>) -> usize {
     limit.filter(|limit| *limit > 0).and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
 }
@@ -180,10 +183,18 @@ impl ChannelsReader<'_> {
                 return Ok(Vec::new());
             }
             let among = (!named.is_empty()).then(|| clause("channel", clause("in", named.to_value())));
-            let mut found =
-                records.scan(search.filter.clauses().chain(among).collect(), "id", most(search.limit))?;
+            let (clauses, most) =
+                (search.filter.clauses().chain(among).collect::<Vec<_>>(), most(search.limit));
+            let mut found = records.scan(clauses.clone(), "idRank", most.saturating_add(SPARE))?;
+            // Unless the scan got past the rank at the limit, it may have left out a lesser id of that rank.
+            if found.len() == most.saturating_add(SPARE)
+                && found.last().map(|last| last.id_rank) == Some(found[most - 1].id_rank)
+            {
+                found = records.scan(clauses, "id", most)?;
+            }
             // They come nearly in order, as ids follow time.
             found.sort_by(|a, b| a.id.cmp(&b.id));
+            found.truncate(most);
             let mut channels = HashMap::new();
             let mut number = |entry: &stored::Entry| {
                 let next = channels.len();

@@ -152,6 +152,8 @@ dicts! {
 
     pub(super) struct Entry {
         id: Text,
+        /// The id's first 60 bits. Pages have statistics of ints, so a limited search can skip them by it.
+        id_rank: u64,
         channel: Text,
         seq: u64,
         author: Text,

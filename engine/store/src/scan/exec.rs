@@ -152,7 +152,7 @@ impl ScanExec {
                 )));
             }
         };
-        let finalists = top.as_ref().map(|top| top.narrow(&prepared, inputs)).transpose()?;
+        let finalists = top.as_ref().map(|top| top.narrow(&self.scan, &prepared)).transpose()?;
         if let Some(finalists) = &finalists {
             prepared.runs.prefetch(finalists.iter().map(|(page, _)| *page), |layout, _| {
                 layout.slots_for(columns.iter().flat_map(|column| &column.inputs))

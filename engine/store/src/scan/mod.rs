@@ -45,7 +45,7 @@ pub use top::Top;
 
 use crate::{
     columns::{Block, Layout, Rows, slot},
-    fetch::Fetched,
+    fetch::{FEW_PER_PAGE, Fetched},
     runtime,
     snapshot::Snapshot,
     working::Sight,
@@ -225,7 +225,19 @@ impl Prepared {
     }
 
     fn fetch(&self, fields: Option<&[Text]>) -> Result<Fetched> {
-        self.map(|page, rows| page.copy(&rows, fields)).map(Fetched::from_blocks)
+        let copy = |page: &Page<'_>, rows: Rows| match rows.len() < FEW_PER_PAGE
+            && self.pages.len() > FEW_PER_PAGE
+        {
+            true => Ok((None, page.versions(rows.iter(), fields)?)),
+            false => Ok((Some(page.copy(&rows, fields)?), Vec::new())),
+        };
+        let (blocks, versions): (Vec<_>, Vec<_>) = self.map(copy)?.into_iter().unzip();
+        let (mut blocks, versions): (Vec<_>, _) = (blocks.into_iter().flatten().collect(), versions.concat());
+        if blocks.is_empty() {
+            return Ok(Fetched::from_versions(versions));
+        }
+        blocks.extend((!versions.is_empty()).then(|| Block::from_versions(&versions)).transpose()?);
+        Ok(Fetched::from_blocks(blocks))
     }
 }
 

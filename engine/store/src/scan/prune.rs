@@ -66,7 +66,7 @@ fn has_bounds(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Int64 | DataType::Float64 | DataType::Timestamp(..) | DataType::Date32)
 }
 
-fn page_bounds(segment: &Segment, input: &Input, end: usize) -> Option<ArrayRef> {
+pub(super) fn page_bounds(segment: &Segment, input: &Input, end: usize) -> Option<ArrayRef> {
     let data_type = Some(input.data_type()).filter(has_bounds)?;
     let pages = segment.statistics(segment.layout().ok()?.direct(input)?).ok()??;
     let bound = |(page, span): (&PageEntry, &crate::layer::PageSpan)| {

@@ -1,15 +1,20 @@
 //! Narrowing a scan to the rows that can be among the first k by a key, so that only those have
-//! their other columns read. Ties are all kept, and a sort above settles them.
+//! their other columns read. Ties are all kept, and a sort above settles them. Where the key is
+//! an int or a time, pages whose statistics cannot reach the k-th best so far are not read at all.
+
+use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, Scalar},
+    array::{Array, ArrayRef, AsArray, Scalar},
     buffer::BooleanBuffer,
-    compute::{SortOptions, concat, kernels::cmp, sort_limit},
+    compute::{SortOptions, cast, concat, kernels::cmp, sort_limit},
+    datatypes::{DataType, Int64Type},
 };
-use brainlake_sql::{Expr, Inputs, Result};
+use brainlake_sql::{Expr, Result};
+use datafusion::physical_expr::expressions::Column;
 
-use super::{PageId, Prepared, pages::Bound, predicate::truth};
-use crate::columns::Rows;
+use super::{PageId, Prepared, Scan, pages::Bound, predicate::truth, prune::page_bounds};
+use crate::{columns::Rows, layer::Segment, runtime};
 
 #[derive(Clone, Debug)]
 pub struct Top {
@@ -25,6 +30,7 @@ struct Leaders {
     held: usize,
     /// The k-th best key so far.
     bar: Option<ArrayRef>,
+    bar_rank: Option<i128>,
     rows: Vec<(PageId, Rows, ArrayRef)>,
 }
 
@@ -37,7 +43,7 @@ impl Top {
             return Ok(if self.options.nulls_first { nulls() } else { BooleanBuffer::new_set(keys.len()) });
         }
         let compare = if self.options.descending { cmp::gt_eq } else { cmp::lt_eq };
-        let reaching = truth(&(std::sync::Arc::new(compare(keys, &Scalar::new(bar))?) as ArrayRef))?;
+        let reaching = truth(&(Arc::new(compare(keys, &Scalar::new(bar))?) as ArrayRef))?;
         Ok(if self.options.nulls_first { &reaching | &nulls() } else { reaching })
     }
 
@@ -53,15 +59,56 @@ impl Top {
             Some(self.options),
             Some(self.count),
         )?;
-        leaders.bar = Some(best.slice(self.count - 1, 1));
+        let bar = leaders.bar.insert(best.slice(self.count - 1, 1));
+        let is_whole = bar.data_type().is_integer() || bar.data_type().is_temporal();
+        leaders.bar_rank = is_whole.then(|| self.ranks(bar)?.pop()).flatten();
         (leaders.keys, leaders.held) = (vec![best], self.count);
         Ok(())
     }
 
-    pub(super) fn narrow(&self, scan: &Prepared, inputs: &Inputs) -> Result<Vec<(PageId, Rows)>> {
-        let key = Bound::new(&self.key, inputs)?;
-        let threads = scan.fold(Leaders::default, |leaders, page, rows| {
-            let keys = key.evaluate(page, &rows)?;
+    /// Whole keys as ranks, of which the least is the best. Null is the worst.
+    fn ranks(&self, keys: &ArrayRef) -> Option<Vec<i128>> {
+        let ints = cast(keys, &DataType::Int64).ok().filter(|_| !keys.data_type().is_floating())?;
+        let rank = |int: i64| if self.options.descending { -i128::from(int) } else { int.into() };
+        Some(ints.as_primitive::<Int64Type>().iter().map(|int| int.map_or(i128::MAX, rank)).collect())
+    }
+
+    /// The chosen pages, each with the best rank that its statistics allow, best first. Those that
+    /// are fetched ahead must keep their order.
+    fn prospects(&self, scan: &Scan, prepared: &Prepared) -> Vec<(i128, usize)> {
+        let column = self
+            .key
+            .downcast_ref::<Column>()
+            .filter(|_| !self.options.nulls_first && prepared.ahead.is_none());
+        let input = column.and_then(|column| scan.inputs.at(column.index()).ok()).map(|(_, input)| input);
+        let bounds = |(run, segment): (usize, &Arc<Segment>)| {
+            let is_chosen = prepared.pages.iter().any(|(page, _)| page.run == run);
+            Some((
+                run,
+                self.ranks(&page_bounds(
+                    segment,
+                    input.filter(|_| is_chosen)?,
+                    self.options.descending.into(),
+                )?)?,
+            ))
+        };
+        let best: HashMap<_, _> = scan.snapshot.segments(scan.kind).filter_map(bounds).collect();
+        let rank = |page: &PageId| best.get(&page.run).and_then(|ranks| ranks.get(page.index).copied());
+        let mut all: Vec<_> =
+            prepared.pages.iter().map(|(page, _)| rank(page).unwrap_or(i128::MIN)).zip(0..).collect();
+        all.sort_unstable();
+        all
+    }
+
+    pub(super) fn narrow(&self, scan: &Scan, prepared: &Prepared) -> Result<Vec<(PageId, Rows)>> {
+        let (key, prospects) = (Bound::new(&self.key, &scan.inputs)?, self.prospects(scan, prepared));
+        let threads = runtime::fold(prospects.len(), Leaders::default, |leaders, at| {
+            let (best, at) = prospects[at];
+            let is_beaten = leaders.bar_rank.is_some_and(|bar| bar < best);
+            let Some((page, rows)) = (if is_beaten { None } else { prepared.select(at)? }) else {
+                return Ok(());
+            };
+            let keys = key.evaluate(&page, &rows)?;
             let (rows, keys) = self.cut(rows, keys, leaders.bar.as_ref())?;
             if !rows.is_empty() {
                 leaders.held += keys.len();

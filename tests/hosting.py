@@ -17,7 +17,8 @@ from urllib.parse import urlsplit
 if TYPE_CHECKING:
     from playwright.sync_api import Browser
 
-COMMAND = [sys.executable, "-m", "brainlake"]
+# What the installed script does.
+COMMAND = [sys.executable, "-c", "import sys, brainlake_command as c; sys.exit(c.brainlake())"]
 SERVICE_KEY = "the-service-key"
 WAIT = 120
 

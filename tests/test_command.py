@@ -14,6 +14,8 @@ import subprocess
 import termios
 from contextlib import contextmanager
 from datetime import date
+from importlib import metadata
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,9 +74,9 @@ def many(tmp_path_factory):
     return folder
 
 
-def holding(path, **metadata):
+def holding(path, **fields):
     with bl.open(path) as brain:
-        brain.add(id="a", metadata=metadata)
+        brain.add(id="a", metadata=fields)
     return path
 
 
@@ -410,3 +412,12 @@ def test_long_work_shows_progress_on_a_terminal(path, tmp_path):
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_completions_know_the_flags(shell):
     assert b"as-of" in run("completions", shell).stdout
+
+
+@pytest.mark.parametrize("program", ["brainlake", "cynapse"])
+def test_the_package_installs_the_command(program):
+    (script,) = [file for file in metadata.files("brainlake") if file.name == program]
+    site = Path(bl.__file__).parent.parent
+    # pip's `--target` moves the scripts after it has listed them.
+    found = next(file for file in (site / "bin" / program, script.locate()) if file.exists())
+    assert bl.__version__ in subprocess.check_output([found, "--version"], text=True)

@@ -60,7 +60,6 @@ pub(crate) struct Manifest {
     /// The log objects before this position need no more stubbing.
     pub stubbed: Position,
     /// The position after the last commit of a latest-only version. Records before it may hold spent ones.
-    #[serde(default)]
     pub worked: Position,
     pub layers: Vec<LayerEntry>,
     pub vectors: Vec<SetEntry>,

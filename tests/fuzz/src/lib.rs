@@ -1,7 +1,7 @@
 //! The fuzz targets. Each takes any bytes, and panics if brainlake does or if it breaks a law.
 //!
-//! `make fuzz` runs them under libFuzzer. What that has found is kept in `findings/`, by target, and
-//! the test here replays it.
+//! `make fuzz` runs them under libFuzzer. The test here gives each some seeded noise, and replays any
+//! input that is kept in `findings/<target>/`.
 
 mod edits;
 mod stored;
@@ -66,16 +66,17 @@ mod tests {
     fn every_target_bears_its_findings_and_some_seeded_noise() {
         let targets = [cursor, filter, instant, json, log, manifest, sql, token];
         let names = ["cursor", "filter", "instant", "json", "log", "manifest", "sql", "token"];
+        let mut failed = Vec::new();
         for (name, target) in names.into_iter().zip(targets) {
             let findings = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("findings").join(name));
-            for file in findings.into_iter().flatten() {
-                target(&fs::read(file.unwrap().path()).unwrap());
-            }
-            for seed in 0..200 {
-                target(
-                    &(0..seed as u8 / 2).map(|at| xxh3_64_with_seed(&[at], seed) as u8).collect::<Vec<_>>(),
-                );
+            let findings = findings.into_iter().flatten().map(|file| fs::read(file.unwrap().path()).unwrap());
+            let noise = |seed| (0..seed as u8 / 2).map(|at| xxh3_64_with_seed(&[at], seed) as u8).collect();
+            for input in findings.chain((0..200).map(noise)) {
+                if std::panic::catch_unwind(|| target(&input)).is_err() {
+                    failed.push((name, input));
+                }
             }
         }
+        assert_eq!(failed, []);
     }
 }

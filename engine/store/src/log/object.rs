@@ -198,12 +198,15 @@ impl Log for ObjectLog {
                 return Ok(Some(file_name(position)));
             }
             let size = bytes.len() as u64;
-            let mut cursor = Cursor::open(Source::Memory(bytes), position, size)?;
+            let (mut cursor, first) = (Cursor::open(Source::Memory(bytes), position, size)?, position);
             while let Step::Record(record) = cursor.next(true)? {
                 if position >= from {
                     apply(position, &record, &cursor.name)?;
                 }
                 position += 1;
+            }
+            if position == first {
+                return Err(Error::damage(&cursor.name, "it holds no record"));
             }
         }
         self.reading.lock().next = Some(position);

@@ -18,7 +18,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::Position;
-use crate::runtime::world;
+use crate::runtime::{interrupt, world};
 
 /// Half the promised window, which leaves the other half for the sync.
 const WINDOW: Duration = Duration::from_millis(10);
@@ -41,11 +41,22 @@ pub(super) struct Syncs {
     unsynced: Mutex<Option<Unsynced>>,
     /// The process whose thread is waiting to sync, or zero.
     flusher: AtomicU64,
+    syncing: Mutex<()>,
     pub failed: AtomicBool,
 }
 
 impl Syncs {
     pub(super) fn sync(&self, file: &File) -> io::Result<()> {
+        self.sync_alone(file, false)
+    }
+
+    /// Of several syncs of one descriptor only one hears of a failure, so they take turns. After one,
+    /// a success means something only for bytes that were `rewritten`.
+    fn sync_alone(&self, file: &File, rewritten: bool) -> io::Result<()> {
+        let _alone = interrupt::lock(&self.syncing).map_err(io::Error::other)?;
+        if self.failed.load(Relaxed) && !rewritten {
+            return Err(io::Error::other("an earlier sync failed"));
+        }
         file.sync_data().inspect_err(|_| self.failed.store(true, Relaxed))
     }
 
@@ -54,7 +65,7 @@ impl Syncs {
         let mut bytes = vec![0; end.saturating_sub(*doubted) as usize];
         file.read_exact_at(&mut bytes, *doubted)?;
         file.write_all_at(&bytes, *doubted)?;
-        self.sync(file)?;
+        self.sync_alone(file, !bytes.is_empty())?;
         synced.fetch_max(*end, Relaxed);
         Ok(())
     }
